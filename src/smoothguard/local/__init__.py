@@ -1,0 +1,1 @@
+"""What every model that runs in this process needs: its files, and the runtime."""
