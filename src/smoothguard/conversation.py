@@ -1,0 +1,38 @@
+"""One conversation type for every protocol."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+Role = Literal["system", "user", "assistant", "tool", "tool_description"]
+
+Changes = Mapping[int, str | None]
+"""By position in `Conversation.messages`: the text to send instead, or None to leave the message out."""
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    """All the text of one message. An assistant's tool calls are part of its text."""
+
+    role: Role
+    text: str
+    parts: tuple[str, ...] = ()
+    """The pieces that were joined, with nothing between them, into `text`, if there were several."""
+
+    def saying(self, text: str) -> Self:
+        return replace(self, text=text, parts=())
+
+
+@dataclass(frozen=True, slots=True)
+class Conversation:
+    messages: tuple[Message, ...]
+    unread: tuple[str, ...] = ()
+    """What the model gets but no defense can read, such as "image" or "previous_response_id"."""
+
+    def changed(self, changes: Changes) -> tuple[Message, ...]:
+        """The messages to send to the model."""
+        return tuple(
+            message.saying(text) if position in changes else message
+            for position, message in enumerate(self.messages)
+            if (text := changes.get(position, message.text)) is not None
+        )
