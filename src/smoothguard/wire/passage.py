@@ -33,7 +33,6 @@ MEDIA_BY_TYPE = {
     ("redacted_thinking", "data"): "encrypted content",
     ("reasoning.encrypted", "data"): "encrypted content",
     ("image_generation_call", "result"): "image",
-    ("item_reference", "id"): "item_reference",
 }
 _BLANKS = {"name": "removed", "arguments": "{}"}
 _TOKEN = re.compile(r"[\w.:/+=|@-]{0,128}", re.ASCII)
@@ -132,12 +131,13 @@ class Passage:
 
     def change(self, text: str | None) -> None:
         """Replaces the passage in its request, which must then be `swept`."""
-        if self.content is None or (text is None and not self.paired):
-            _delete(self.homes * (not self.paired))
+        if not self.paired and (text is None or self.content is None):
+            _delete(self.homes)
+            return
         for holder, key in self.aside_places:
             holder[key] = {} if isinstance(holder[key], dict) else _BLANKS.get(key, REMOVED)
         _delete(self.signed_parts + self.text_parts[1:])
-        if self.content is None or (text is None and not self.paired):
+        if self.content is None:
             return
         holder, key = self.content
         parts = holder.get(key)

@@ -163,17 +163,16 @@ def read_fields(body: Json, own: tuple[str, ...]) -> Iterator[Passage]:
             for index, tool in enumerate(value):
                 if isinstance(tool, dict) and tool.get("type") == "mcp":
                     tool = {name: item for name, item in tool.items() if name not in _CREDENTIALS}
-                yield from _definition("tool_description", (value, index), strings_in(tool))
+                yield from _definition((value, index), strings_in(tool))
         elif key in _SHOWN_TO_MODEL or key in _SCHEMAS:
-            role: Role = "tool_description" if key in _SCHEMAS else "system"
-            yield from _definition(role, (body, key), strings_in(value))
+            yield from _definition((body, key), strings_in(value))
         else:
-            yield from _definition("system", (body, key), (s for s in strings_in(value) if not is_token(s)))
+            yield from _definition((body, key), (s for s in strings_in(value) if not is_token(s)))
 
 
-def _definition(role: Role, home: Place, strings: Iterable[str]) -> Iterator[Passage]:
+def _definition(home: Place, strings: Iterable[str]) -> Iterator[Passage]:
     if lines := [text for text in dict.fromkeys(strings) if text and text not in _SCHEMA_WORDS]:
-        yield Passage(role, [home], texts=["\n".join(lines)])
+        yield Passage("tool_description", [home], texts=["\n".join(lines)])
 
 
 def conversation_of(body: Json, reader: Reader) -> Conversation:
