@@ -1,0 +1,4 @@
+"""placeholder"""
+
+
+def group_by_meaning(a, b): ...
