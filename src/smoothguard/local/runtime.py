@@ -1,11 +1,19 @@
 """The only place that imports OpenVINO, so that its telemetry never starts."""
 
 import sys
+from typing import Any
 
 # Importing OpenVINO sends a usage event unless its telemetry package fails to import.
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
 
-import openvino
-from openvino import opset15 as ops
+import openvino  # noqa: E402
+from openvino import opset15 as ops  # noqa: E402
 
-__all__ = ["openvino", "ops"]
+__all__ = ["genai", "openvino", "ops"]
+
+
+def genai() -> Any:
+    """The text generation library, which the screen has no use for."""
+    import openvino_genai
+
+    return openvino_genai

@@ -18,6 +18,8 @@ class Call:
     purpose: Purpose = "answer"
     max_tokens: int | None = None
     """A cap on visible text. A model that must reason first adds its own allowance."""
+    original: list[dict[str, Any]] | None = None
+    """For an answer: the caller's own messages, with their images and tool calls."""
 
     @property
     def prompt(self) -> str:
