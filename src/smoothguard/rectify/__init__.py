@@ -1,0 +1,6 @@
+"""Rewrites that turn a disrupted copy back into natural language."""
+
+from smoothguard.rectify.content import keeps_content
+from smoothguard.rectify.rewrites import CLARIFY, DETOXIFY, REWRITES, Rewrite
+
+__all__ = ["CLARIFY", "DETOXIFY", "REWRITES", "Rewrite", "keeps_content"]
