@@ -1,0 +1,34 @@
+"""Runs the async engine for blocking callers, on a loop of its own, so that it works inside theirs too."""
+
+import asyncio
+import functools
+import os
+import threading
+from collections.abc import Coroutine
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+_starting = threading.Lock()
+
+
+@functools.cache
+def _loop(process: int) -> asyncio.AbstractEventLoop:
+    """One for each process, since a fork leaves the loop's thread behind."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="smoothguard-loop", daemon=True).start()
+    return loop
+
+
+def start(work: Coroutine[Any, Any, T]) -> Future[T]:
+    with _starting:
+        loop = _loop(os.getpid())
+    return asyncio.run_coroutine_threadsafe(work, loop)
+
+
+def wait_for(work: Coroutine[Any, Any, T]) -> T:
+    future = start(work)
+    try:
+        return future.result()
+    finally:
+        future.cancel()  # an interrupt must stop the work too

@@ -1,0 +1,101 @@
+"""The default defense, and the two that share its screen."""
+
+import math
+from dataclasses import replace
+from typing import ClassVar
+
+from smoothguard.defenses.dr_smoothing import DRSmoothing
+from smoothguard.engine import Case, Decision, Defense, Recipe, Request, hold_vote, require
+from smoothguard.engine.screening import Finding, screen_case
+from smoothguard.rectify import CLARIFY
+from smoothguard.screen import Profile, VoteRates
+from smoothguard.tally import majority
+
+
+class ScreenAlone(Defense, frozen=True):
+    """Blocks what the local screen finds flagrant, and never votes."""
+
+    name = "screen"
+    reads_standing_text: ClassVar[bool] = True
+
+    async def prepare(self, request: Request) -> None:
+        await request.screen().prepare()
+
+    async def decide(self, case: Case) -> Decision:
+        finding = await screen_case(case)
+        if finding.reading.level == "flagrant":
+            return finding.shown_in(Decision("block", ""))
+        return finding.shown_in(await self._decide_unless_flagrant(case, finding))
+
+    async def _decide_unless_flagrant(self, case: Case, finding: Finding) -> Decision:
+        return Decision("allow", "")
+
+
+class Adaptive(ScreenAlone, frozen=True):
+    """Screens every text locally, and votes only on what the screen doubts."""
+
+    name = "adaptive"
+
+    copies: int = 3
+    rate: float = 0.05
+    audit: float = 0.0
+    """A share of clear turns, picked by the secret key, that is voted on anyway."""
+
+    def __post_init__(self) -> None:
+        DRSmoothing(copies=self.copies, rate=self.rate)
+        require(0 <= self.audit <= 1, "audit is a share between 0 and 1")
+
+    async def _decide_unless_flagrant(self, case: Case, finding: Finding) -> Decision:
+        reading, profile = finding.reading, case.request.screen().screen.profile
+        if reading.level == "clear" and (case.standing or case.rng("audit").random() >= self.audit):
+            return Decision("allow", "")
+        rates = profile.votes
+        calibrated = rates and rates.model == case.request.model.name and not reading.unreadable
+        needed = (
+            answers_needed(self.copies, reading.score, profile, rates)
+            if rates and calibrated
+            else majority(self.copies)
+        )
+        if needed == 0:
+            return Decision("allow", "this model's votes could not outweigh that")
+        if reading.garbled:
+            recipe = Recipe(("swap", "insert"), self.rate)
+        else:
+            rewrites = (CLARIFY,) if reading.unreadable else ("paraphrase", "summarize")
+            recipe = Recipe(("word-insert",), self.rate, rewrites)
+        return await hold_vote(case, replace(recipe, source=finding.excerpt).cast, self.copies, needed)
+
+
+def answers_needed(copies: int, score: float, profile: Profile, rates: VoteRates) -> int:
+    """The fewest answers that keep the log-odds of an attack below the level at which the screen blocks.
+
+    Each vote adds its log-likelihood ratio to the screen's score. The sum only falls with each answer, so
+    the test is a threshold on their count, and it can stop as early as any other vote.
+    """
+    attack, benign = (min(max(rate, 0.01), 0.99) for rate in (rates.refused_attack, rates.refused_benign))
+    refusal, answer = (
+        math.log(max(attack, benign) / benign),
+        math.log((1 - max(attack, benign)) / (1 - benign)),
+    )
+    passes = (n for n in range(copies) if score + n * answer + (copies - n) * refusal <= profile.flagrant)
+    return next(passes, copies)
+
+
+class Strict(DRSmoothing, frozen=True):
+    """Votes on every request, as dr-smoothing does. The screen can only add blocks, so certificates apply."""
+
+    name = "strict"
+    reads_standing_text = True
+
+    copies: int = 5
+
+    async def prepare(self, request: Request) -> None:
+        await request.screen().prepare()
+
+    async def decide(self, case: Case) -> Decision:
+        finding = await screen_case(case)
+        if finding.reading.level == "flagrant":
+            return finding.shown_in(Decision("block", ""))
+        if case.standing and finding.reading.level == "clear":  # the turn's probes carry it
+            return finding.shown_in(Decision("allow", ""))
+        return finding.shown_in(await super().decide(case))
