@@ -1,0 +1,3 @@
+from smoothguard.cli import main
+
+raise SystemExit(main())
