@@ -10,7 +10,7 @@ from smoothguard.rectify import DETOXIFY
 from smoothguard.screen.perplexity import DEFAULT_SCORER, scorer
 from smoothguard.verdict import Copy
 
-FITTED_THRESHOLD = 154.63
+FITTED_THRESHOLD = 60.54
 """For the default scorer, from training/perplexity_thresholds.py."""
 
 

@@ -11,8 +11,8 @@ class PerplexityFilter(Defense, frozen=True):
 
     scorer: str = DEFAULT_SCORER
     # Both for the default scorer, from training/perplexity_thresholds.py.
-    threshold: float = 1000.0
-    window_threshold: float = 10000.0
+    threshold: float = 1492.0
+    window_threshold: float = 3529.0
     window: int = 10
     """Tokens. A shorter prompt always looks garbled, so it is never blocked."""
 
