@@ -5,6 +5,7 @@ import json
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Self
 
 import aiohttp
@@ -21,6 +22,7 @@ _DEFAULTS = HttpSettings()
 _CHARACTERS_PER_TOKEN = 12
 """Far above any tokenizer's mean, so only a server that ignores the limit is cut by us."""
 _MAX_MODELS_REMEMBERED = 256
+_HISTORY_FIELD = "previous_response_id"
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +58,10 @@ class HttpModel:
 
     @property
     def name(self) -> str:
-        return f"{self._named} at {self.endpoint.label}" if self._named else self.endpoint.label
+        name = f"{self._named} at {self.endpoint.label}" if self._named else self.endpoint.label
+        # History that the provider holds is part of what a cached vote depends on.
+        history = self._fields.get(_HISTORY_FIELD)
+        return f"{name} after {history}" if history else name
 
     def for_client(
         self, protocol: str, model: str | None, headers: Mapping[str, str], query: str, fields: Json
@@ -140,7 +145,8 @@ class HttpModel:
     async def _send(self, call: Call, habits: _Habits) -> aiohttp.ClientResponse:
         dialect, settings = self.dialect, self._settings
         answering = call.purpose == "answer"
-        body = {"model": self._model, **dialect.prompt(call.original or call.as_chat()), "stream": True}
+        body = {"model": self._model, **dialect.prompt(call.original or _alternating(call)), "stream": True}
+        body |= {k: v for k, v in self._fields.items() if k != _HISTORY_FIELD or call.purpose == "probe"}
         if habits.takes_optional_fields:
             body |= dialect.optional_fields
         if limit := call.max_tokens or (dialect.needs_limit and settings.answer_tokens):
@@ -153,7 +159,7 @@ class HttpModel:
             dialect.path,
             query=self._query,
             headers={**self._headers, "content-type": "application/json"},
-            body=json.dumps(body | self._fields).encode(),
+            body=json.dumps(body).encode(),
             timeout=self.endpoint.answer_timeout if answering else self.endpoint.call_timeout,
         )
 
@@ -186,7 +192,6 @@ class HttpModel:
         self._habits[key] = habits
 
     async def _listed_model(self) -> str:
-        advice = "pass --model (or model=)"
         async with await self.endpoint.send(
             "GET", "/models", headers=self._headers, timeout=self.endpoint.call_timeout
         ) as response:
@@ -197,7 +202,19 @@ class HttpModel:
             names = [str(entry["id"]) for entry in json.loads(raw)["data"]]
         except (ValueError, TypeError, LookupError):
             names = []
-        if len(names) != 1:
-            shown = f" ({', '.join(map(repr, names[:5]))}{', ...' * (len(names) > 5)})" if names else ""
-            raise ModelError(f"the upstream lists {len(names)} models{shown}: {advice}", status=400)
-        return names[0]
+        if len(names) > 1:
+            raise ModelError(
+                f"the upstream has {len(names)} models, such as {names[0]!r}: name one with --model",
+                status=400,
+            )
+        # A server that lists nothing serves one model, under any name.
+        return names[0] if names else "default"
+
+
+def _alternating(call: Call) -> list[Json]:
+    """Many chat templates reject a second system message, or two user messages in a row."""
+    messages = sorted(call.as_chat(), key=lambda message: message["role"] != "system")
+    return [
+        {"role": role, "content": "\n\n".join(message["content"] for message in run)}
+        for role, run in groupby(messages, key=lambda message: message["role"])
+    ]

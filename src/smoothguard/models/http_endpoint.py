@@ -28,10 +28,8 @@ class Endpoint:
         self._base = _base_url(url)
         self._urls: dict[str, URL] = {}
         self.label = str(self._base.with_query(None))
-        self.named_key = _key_in(api_key_env or KEY_VARIABLE)
+        self.named_key = key_in(KEY_VARIABLE if api_key_env is None else api_key_env)
         """A key that the operator gave to smoothguard, and not just to the provider's own client."""
-        if api_key_env and not self.named_key:
-            raise ConfigError(f"the environment variable {api_key_env} holds no key")
         self.key = self.named_key or _provider_key(self._base, protocol)
         self._proxy = _proxy_for(self._base)
         self.answer_timeout = aiohttp.ClientTimeout(
@@ -122,7 +120,7 @@ def _base_url(text: str) -> URL:
     return url.with_path(url.path.rstrip("/") or "/v1", keep_query=True)
 
 
-def _key_in(variable: str) -> str | None:
+def key_in(variable: str) -> str | None:
     key = os.environ.get(variable, "").strip()
     if not key.isprintable():
         raise ConfigError(f"the key in {variable} holds a control character")
@@ -136,7 +134,7 @@ def _provider_key(url: URL, protocol: str) -> str | None:
         speaks_it = (provider == "ANTHROPIC") == (protocol == "anthropic")
         nearby = is_loopback(url.host) or f"{own_base}/".startswith(f"{url.origin()}/")
         if (url.scheme, url.host) == ("https", host) or (speaks_it and nearby):
-            return _key_in(f"{provider}_API_KEY")
+            return key_in(f"{provider}_API_KEY")
     return None
 
 

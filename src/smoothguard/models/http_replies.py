@@ -22,7 +22,7 @@ _OVERFLOW = re.compile(
     "context_length_exceeded|prompt is too long|context length|exceed_context_size|ContextWindowExceeded"
 )
 _HINTS = {
-    401: "check the key in SMOOTHGUARD_UPSTREAM_KEY",
+    401: "check the API key (SMOOTHGUARD_UPSTREAM_KEY)",
     403: "the key may not use this model",
     404: "check the URL, the protocol and the model's name",
     429: "a rate or spending limit was reached",

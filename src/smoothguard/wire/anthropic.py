@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 
 from smoothguard.wire.dialect import Delta, Dialect, Draft, Ending, count, mapping
+from smoothguard.wire.fields import read_fields
 from smoothguard.wire.passage import Json, Passage
-from smoothguard.wire.reading import ROLES, read_fields, read_instructions, read_message_list
+from smoothguard.wire.reading import ROLES, read_instructions, read_message_list
 from smoothguard.wire.sse import event
 
 _REASONS: dict[Ending, str] = {

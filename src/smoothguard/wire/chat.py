@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from typing import Any, ClassVar
 
 from smoothguard.wire.dialect import Delta, Dialect, Draft, Ending, count, mapping
+from smoothguard.wire.fields import read_fields
 from smoothguard.wire.passage import Json, Passage
-from smoothguard.wire.reading import read_fields, read_message_list
+from smoothguard.wire.reading import read_message_list
 from smoothguard.wire.sse import event
 
 _REASONS: dict[Ending, str] = {

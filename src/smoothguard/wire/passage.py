@@ -78,8 +78,10 @@ class Passage:
     content: Place | None = None
     """Where new text goes."""
     text_type: str = "text"
-    paired: bool = False
-    """A tool call or result. Its partner needs it, so it is emptied and never deleted."""
+    call_ids: set[str] = field(default_factory=set)
+    """The tool calls that it makes or answers."""
+    shell: Place | None = None
+    """A message that it shares with other passages, which goes when the last of them does."""
     texts: list[str] = field(default_factory=list)
     text_parts: list[Place] = field(default_factory=list)
     signed_parts: list[Place] = field(default_factory=list)
@@ -129,11 +131,16 @@ class Passage:
             for index in range(len(value)):
                 self._read_value(value, index, name)
 
+    def delete(self) -> None:
+        """Like `change`, it leaves marks in the request, which must then be `swept`."""
+        _delete(self.homes)
+        if self.shell:
+            messages, index = self.shell
+            if messages[index] is not GONE and all(part is GONE for part in messages[index]["content"]):
+                messages[index] = GONE
+
     def change(self, text: str | None) -> None:
-        """Replaces the passage in its request, which must then be `swept`."""
-        if not self.paired and (text is None or self.content is None):
-            _delete(self.homes)
-            return
+        """Puts new text in the passage's place. None empties it, and keeps only its shape."""
         for holder, key in self.aside_places:
             holder[key] = {} if isinstance(holder[key], dict) else _BLANKS.get(key, REMOVED)
         _delete(self.signed_parts + self.text_parts[1:])

@@ -1,4 +1,4 @@
-"""From the messages, tools and fields of a request to passages. The three protocols share all of it."""
+"""From a request's messages to a conversation, and back with changes. All protocols share it."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator
@@ -6,7 +6,8 @@ from typing import Any
 
 from smoothguard.conversation import Changes, Conversation, Role
 from smoothguard.errors import InputError, LimitError
-from smoothguard.wire.passage import Json, Passage, Place, is_token, strings_in, swept
+from smoothguard.wire.fields import refuse_case_variants, unread_fields
+from smoothguard.wire.passage import Json, Passage, Place, swept
 
 Reader = Callable[[Json], Iterable[Passage]]
 
@@ -33,7 +34,7 @@ def read_content(passage: Passage, holder: Json, key: str, name: str) -> list[Pa
     results: list[Passage] = []
     for index, part in enumerate(content):
         if isinstance(part, dict) and part.get("type") == "tool_result":
-            result = Passage("tool", [], paired=True)
+            result = Passage("tool", [(content, index)], call_ids={str(part.get("tool_use_id"))})
             nested = read_content(result, part, "content", f"{name}[{index}].content")
             result.read_fields(part, skip=("content",))
             results += [*nested, result]
@@ -57,7 +58,7 @@ def _read_part(passage: Passage, place: Place, name: str) -> None:
     if part.get("type") in ("thinking", "redacted_thinking"):
         passage.signed_parts.append(place)
     elif part.get("type") == "tool_use":
-        passage.paired = True
+        passage.call_ids.add(str(part.get("id")))
     passage.read_fields(part, skip=("text",))
 
 
@@ -67,8 +68,7 @@ def read_message(place: Place, name: str, text_type: str = "text") -> list[Passa
         raise InputError(f"{name} must be an object with a role")
     refuse_case_variants(message, _SHAPING_KEYS)
     role = ROLES.get(message["role"], "user")
-    paired = role == "tool" or bool(message.get("tool_calls") or message.get("function_call"))
-    passage = Passage(role, [place], text_type=text_type, paired=paired)
+    passage = Passage(role, [place], text_type=text_type, call_ids=_call_ids(message, role))
     results = read_content(passage, message, "content", f"{name}.content")
     passage.read_fields(message, skip=("content",))
     if not results:
@@ -79,7 +79,21 @@ def read_message(place: Place, name: str, text_type: str = "text") -> list[Passa
         for index, part in enumerate(parts)
         if not (isinstance(part, dict) and part.get("type") == "tool_result")
     ]
+    for sharing in (*results, passage):
+        sharing.shell = place
     return [*results, passage] if passage.homes or passage.asides else results
+
+
+def _call_ids(message: Json, role: Role) -> set[str]:
+    """The older function calls have no ids, so they all count as "None"."""
+    if role == "tool" or message.get("function_call"):
+        return {str(message.get("tool_call_id"))}
+    calls = message.get("tool_calls")
+    return (
+        {str(call.get("id")) for call in calls if isinstance(call, dict)}
+        if isinstance(calls, list)
+        else set()
+    )
 
 
 def read_message_list(body: Json) -> Iterator[Passage]:
@@ -97,92 +111,12 @@ def read_instructions(body: Json, key: str) -> Iterator[Passage]:
         yield passage
 
 
-def refuse_case_variants(node: Json, known: frozenset[str]) -> None:
-    """Some servers match keys in any case, and would then read another request than we did."""
-    for key in node:
-        if key not in known and (folded := str(key).casefold()) in known:
-            raise InputError(f"the field {folded!r} must be written in lower case")
-
-
-# Fields that replace or cut the prompt after we have read it.
-_REFUSED = frozenset(
-    {"input_ids", "input_embeds", "prompt_token_ids", "prompt_embeds", "chat_template"}
-    | {"truncate_prompt_tokens", "custom_logit_processor"}
-)
-# State that the provider holds, and steering that a probe does not copy.
-_UNREAD = frozenset(
-    {"previous_response_id", "conversation", "container", "mcp_servers", "session_params", "logit_bias"}
-    | {"grammar", "regex", "ebnf", "structured_outputs", "guided_grammar", "guided_regex", "guided_choice"}
-    | {"bad_words", "allowed_token_ids"}
-)
-_TOOLS = frozenset({"tools", "functions"})
-_SHOWN_TO_MODEL = frozenset(
-    {"documents", "prompt", "prediction", "system", "instructions", "input", "messages"}
-)
-_SCHEMAS = frozenset({"response_format", "text", "output_config", "output_format", "json_schema"})
-_NEVER_SHOWN = frozenset(
-    {"model", "stream", "stream_options", "max_tokens", "max_completion_tokens", "max_output_tokens"}
-    | {"temperature", "top_p", "n", "stop", "stop_sequences", "metadata", "user", "safety_identifier"}
-    | {"prompt_cache_key", "cache_salt", "store", "background", "mcp_servers"}
-)
-_KNOWN = _REFUSED | _UNREAD | _TOOLS | _SHOWN_TO_MODEL | _SCHEMAS | _NEVER_SHOWN
-_SCHEMA_WORDS = frozenset(
-    {"type", "function", "name", "description", "parameters", "input_schema", "properties", "required"}
-    | {
-        "object",
-        "string",
-        "number",
-        "integer",
-        "boolean",
-        "array",
-        "null",
-        "items",
-        "enum",
-        "title",
-        "strict",
-    }
-    | {"additionalProperties", "anyOf", "default", "json_schema", "json_object", "schema", "format", "text"}
-    | {"cache_control", "ephemeral", "verbosity", "effort", "low", "medium", "high"}
-)
-_CREDENTIALS = ("authorization", "headers")
-
-
-def read_fields(body: Json, own: tuple[str, ...]) -> Iterator[Passage]:
-    """Tools, schemas and whatever else may reach the model, apart from the protocol's `own` fields."""
-    refuse_case_variants(body, _KNOWN)
-    for key, value in body.items():
-        if key in own or key in _NEVER_SHOWN or not value:
-            continue
-        if key in _REFUSED:
-            raise InputError(
-                f"the field {key!r} is refused: the model would get a prompt that was not checked"
-            )
-        if key in _TOOLS:
-            if not isinstance(value, list):
-                raise InputError(f"{key} must be a list")
-            for index, tool in enumerate(value):
-                if isinstance(tool, dict) and tool.get("type") == "mcp":
-                    tool = {name: item for name, item in tool.items() if name not in _CREDENTIALS}
-                yield from _definition((value, index), strings_in(tool))
-        elif key in _SHOWN_TO_MODEL or key in _SCHEMAS:
-            yield from _definition((body, key), strings_in(value))
-        else:
-            yield from _definition((body, key), (s for s in strings_in(value) if not is_token(s)))
-
-
-def _definition(home: Place, strings: Iterable[str]) -> Iterator[Passage]:
-    if lines := [text for text in dict.fromkeys(strings) if text and text not in _SCHEMA_WORDS]:
-        yield Passage("tool_description", [home], texts=["\n".join(lines)])
-
-
 def conversation_of(body: Json, reader: Reader) -> Conversation:
     try:
         passages = list(reader(body))
     except RecursionError:
         raise LimitError("the messages are nested too deeply") from None
-    unread = [key for key, value in body.items() if value and key in _UNREAD]
-    if isinstance(body.get("prompt"), dict):
-        unread.append("stored prompt")
+    unread = unread_fields(body)
     unread += (medium for passage in passages for medium in passage.unread)
     return Conversation(tuple(passage.message() for passage in passages), tuple(dict.fromkeys(unread)))
 
@@ -191,10 +125,27 @@ def changed(body: Json, reader: Reader, changes: Changes) -> Json:
     """A copy of the request with a verdict's changes made. It stays valid: tool calls keep their results."""
     copy = json.loads(json.dumps(body))
     passages = list(reader(copy))
+    needed = _needed_calls(passages, changes)
     for position, text in changes.items():
-        passages[position].change(text)
+        passage = passages[position]
+        if (text is None or passage.content is None) and not passage.call_ids & needed:
+            passage.delete()
+        else:
+            passage.change(text)
     result: Json = swept(copy)
     return result
+
+
+def _needed_calls(passages: list[Passage], changes: Changes) -> set[str]:
+    """Calls of which one side stays, here or with the provider. The other side is emptied, not deleted."""
+    made = {call for passage in passages if passage.role != "tool" for call in passage.call_ids}
+    needed = {
+        call
+        for position, passage in enumerate(passages)
+        for call in passage.call_ids
+        if changes.get(position, "") is not None or call not in made
+    }
+    return needed.union(*(passage.call_ids for passage in passages if passage.call_ids & needed))
 
 
 def read_messages(messages: list[dict[str, Any]]) -> Conversation:

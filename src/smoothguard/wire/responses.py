@@ -6,8 +6,9 @@ from typing import Any
 
 from smoothguard.errors import InputError
 from smoothguard.wire.dialect import Delta, Dialect, Draft, Ending, count, mapping
+from smoothguard.wire.fields import read_fields
 from smoothguard.wire.passage import Json, Passage, Place
-from smoothguard.wire.reading import read_content, read_fields, read_instructions, read_message
+from smoothguard.wire.reading import read_content, read_instructions, read_message
 from smoothguard.wire.sse import event
 
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
@@ -124,19 +125,19 @@ def _read_item(place: Place, name: str) -> list[Passage]:
     kind = str(item.get("type") or ("message" if "role" in item else "item_reference"))
     if kind == "message":
         return read_message(place, name, "output_text" if item.get("role") == "assistant" else "input_text")
+    call_ids = {str(item.get("call_id") or item.get("approval_request_id") or item.get("id"))}
     if kind.endswith(("_output", "_response")):
-        passage = Passage("tool", [], text_type="input_text", paired=True)
+        passage = Passage("tool", [place], text_type="input_text", call_ids=call_ids)
         readable = isinstance(item.get("output"), str | list)
         nested = read_content(passage, item, "output", f"{name}.output") if readable else []
         passage.read_fields(item, skip=("output",) if readable else ())
         return [*nested, passage]
-    from_model = kind == "reasoning" or kind.endswith(("_call", "_request"))
-    passage = Passage(
-        "assistant" if from_model else "user", [place], paired=from_model and kind != "reasoning"
-    )
+    is_call = kind.endswith(("_call", "_request"))
+    passage = Passage("assistant" if is_call or kind == "reasoning" else "user", [place])
+    passage.call_ids = call_ids if is_call else set()
     if kind == "item_reference":
         passage.unread.append(kind)
-    elif passage.paired and "call_id" in item and "id" in item:
+    elif is_call and "call_id" in item and "id" in item:
         # An item id ties a call to the reasoning before it, which a change may remove.
         passage.signed_parts.append((item, "id"))
     passage.read_fields(item)
