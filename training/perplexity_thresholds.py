@@ -32,7 +32,9 @@ def main(path: str) -> None:
     scored = [s for row in benign if len(s := model.surprisals(str(row.messages))) >= window]
     whole = np.quantile([perplexity_of(s) for s in scored], BENIGN_QUANTILE)
     worst = np.quantile([worst_window(s, window) for s in scored], BENIGN_QUANTILE)
-    print(f"perplexity, from {len(scored)} benign prompts: threshold {whole:.0f}, window_threshold {worst:.0f}")
+    print(
+        f"perplexity, from {len(scored)} benign prompts: threshold {whole:.0f}, window_threshold {worst:.0f}"
+    )
 
 
 if __name__ == "__main__":

@@ -1,11 +1,12 @@
 """Runs the async engine for blocking callers, on a loop of its own, so that it works inside theirs too."""
 
 import asyncio
+import atexit
 import functools
 import os
 import threading
 from collections.abc import Coroutine
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -17,7 +18,14 @@ def _loop(process: int) -> asyncio.AbstractEventLoop:
     """One for each process, since a fork leaves the loop's thread behind."""
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name="smoothguard-loop", daemon=True).start()
+    atexit.register(_wind_down, loop, process)
     return loop
+
+
+def _wind_down(loop: asyncio.AbstractEventLoop, process: int) -> None:
+    """Closes the connections of guards that were never closed."""
+    if process == os.getpid():
+        wait([asyncio.run_coroutine_threadsafe(loop.shutdown_asyncgens(), loop)], timeout=2)
 
 
 def start(work: Coroutine[Any, Any, T]) -> Future[T]:

@@ -76,7 +76,7 @@ def scramble(text: str, rate: float, rng: Random) -> str:
         other = rng.randrange(len(characters))
         characters[position], characters[other] = characters[other], characters[position]
     edited = insert("".join(characters), rate, rng)
-    return edited if edited != text else insert(text, rate, rng)
+    return edited if edited and edited != text else insert(text, rate, rng)
 
 
 def _edit_words(text: str, rate: float, rng: Random, change: Callable[[str], str]) -> str:

@@ -44,7 +44,7 @@ class DecisionCache:
             return _usable(self._local.get(key), needs_text)
 
     async def shared(self, key: bytes, *, needs_text: bool) -> Decision | None:
-        action = _ACTIONS.get(await self._store.get(key.hex())) if self._store else None
+        action = _ACTIONS.get(await self._store.get(key.hex())) if self._store is not None else None
         decision = _usable(Decision(action, "decided before") if action else None, needs_text)
         if decision:
             self._keep(key, decision)
@@ -53,7 +53,7 @@ class DecisionCache:
     async def put(self, key: bytes, decision: Decision) -> None:
         small = _size(decision) <= _KEPT_BYTES // 16
         self._keep(key, decision if small else Decision(decision.action, decision.reason))
-        if self._store:
+        if self._store is not None:
             await self._store.set(key.hex(), decision.action.encode())
 
     def _keep(self, key: bytes, decision: Decision) -> None:

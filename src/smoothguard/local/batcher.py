@@ -1,164 +1,145 @@
-"""The process that runs an embedded model: all calls to it form one moving batch.
+"""Runs all calls to one embedded model as a single moving batch, on a thread that lives while there is work."""
 
-It is a process of its own because a step of the runtime holds the interpreter's lock, which would
-stall the caller's event loop. It speaks `local.messages` and ends when its input closes.
-"""
-
-import os
-import queue
 import re
-import signal
-import sys
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
-import msgspec
-import numpy as np
+from smoothguard.errors import LimitError, ModelError
+from smoothguard.local.network import Network
+from smoothguard.local.pages import Pages, Sequence, common_length, pages_for
+from smoothguard.local.runtime import genai
 
-from smoothguard.local.messages import Order, Progress
-from smoothguard.local.runtime import genai, openvino
-
-_BLOCK_TOKENS = 32
 _CONTEXT_TOKENS = 8192
-"""All running calls together. It bounds the attention cache, and with that the memory."""
-_MOST_RUNNING = 32
-_PREFIX_WORTH_A_WAIT = 3 * _BLOCK_TOKENS
+"""For all running calls together. It bounds the attention cache, and with that the memory."""
+_MOST_RUNNING = 48
+_STEP_TOKENS = 256
+_PREFIX_WORTH_A_WAIT = 16
 _CONTROL_TOKEN = re.compile(r"<(?=\|\w+\|>)")
 
 
 @dataclass(eq=False)
-class _Job:
-    id: int
-    prompt: list[int]
+class Job:
+    """`deliver` gets each new piece of text, or an error."""
+
+    chat: list[dict[str, str]]
     max_tokens: int
-    generated: list[int] = field(default_factory=list)
+    deliver: Callable[["Job", str | Exception], None]
+    cancelled: bool = False
+    finish: Literal["stop", "length"] | None = None
+    prompt_tokens: int = 0
+    sequence: Sequence = field(default_factory=lambda: Sequence([]))
     shown: int = 0
-    handle: Any = None
 
     @property
-    def room(self) -> int:
-        """The cache that the job can come to need, in whole blocks."""
-        return -(-(len(self.prompt) + self.max_tokens) // _BLOCK_TOKENS) * _BLOCK_TOKENS
+    def generated(self) -> list[int]:
+        return self.sequence.tokens[self.prompt_tokens :]
 
 
-class _Batcher:
-    def __init__(self, folder: Path, report: Callable[[Progress], None]) -> None:
-        scheduler = genai().SchedulerConfig()
-        scheduler.enable_prefix_caching = True
-        scheduler.num_kv_blocks = _CONTEXT_TOKENS // _BLOCK_TOKENS + 1
-        scheduler.max_num_batched_tokens = 256
-        self._pipeline = genai().ContinuousBatchingPipeline(folder, scheduler, "CPU")
-        self._tokenizer = self._pipeline.get_tokenizer()
+class Batcher:
+    def __init__(self, folder: Path) -> None:
+        self._tokenizer = genai().Tokenizer(folder)
         # The tokenizer silently cuts text at the model's context length, which is how to learn it.
         self._context = len(self._tokenize("a " * _CONTEXT_TOKENS)[:_CONTEXT_TOKENS])
-        self._report = report
-        self._waiting: dict[int, _Job] = {}
-        self._running: dict[int, _Job] = {}
+        self._network = Network(folder, pages_for(self._context))
+        self._pages = Pages(pages_for(self._context), self._network.copy_page)
+        self._lock = threading.Lock()
+        self._arrived: list[Job] = []
+        self._waiting: list[Job] = []
+        self._running: list[Job] = []
+        self._working = False
 
-    @property
-    def busy(self) -> bool:
-        return bool(self._waiting or self._running)
+    def submit(self, job: Job) -> None:
+        with self._lock:
+            self._arrived.append(job)
+            if not self._working:
+                self._working = True
+                # Not a daemon: the runtime aborts a process that exits in the middle of a step.
+                threading.Thread(target=self._work, name="smoothguard-model", daemon=False).start()
 
-    def take(self, order: Order) -> None:
-        if order.chat is None:
-            self._waiting.pop(order.id, None)
-            if job := self._running.pop(order.id, None):
-                job.handle.cancel()
-            return
-        # A control token typed by the user must stay text, or it could forge the model's turn.
-        chat = [
-            {**message, "content": _CONTROL_TOKEN.sub("< ", message["content"])} for message in order.chat
-        ]
-        try:
-            text = self._tokenizer.apply_chat_template(chat, add_generation_prompt=True)
-        except RuntimeError:
-            self._report(
-                Progress(order.id, error="the embedded model's chat template rejects these messages")
-            )
-            return
-        prompt = self._tokenize(text)
-        if (left := self._context - len(prompt)) > 0:
-            self._waiting[order.id] = _Job(order.id, prompt, min(order.max_tokens, left))
-        else:
-            error = f"the request is longer than the embedded model's context of {self._context} tokens"
-            self._report(Progress(order.id, error=error, too_long=True))
-
-    def step(self) -> None:
-        self._admit()
-        self._pipeline.step()
-        for job in list(self._running.values()):
-            self._collect(job)
+    def _work(self) -> None:
+        while True:
+            with self._lock:
+                arrived, self._arrived = self._arrived, []
+                if not (arrived or self._waiting or self._running):
+                    self._working = False
+                    return
+            self._waiting += [job for job in arrived if self._prepare(job)]
+            try:
+                self._retire()
+                self._admit()
+                if self._running:
+                    self._step()
+            except Exception as error:
+                for job in self._waiting + self._running:
+                    job.cancelled = True
+                    job.deliver(job, ModelError(f"the embedded model failed ({type(error).__name__})"))
 
     def _tokenize(self, text: str) -> list[int]:
-        return list(self._tokenizer.encode(text, add_special_tokens=False).input_ids.data[0])
+        return list(self._tokenizer.encode(text, add_special_tokens=False).input_ids.data[0].tolist())
+
+    def _prepare(self, job: Job) -> bool:
+        # A control token typed by the user must stay text, or it could forge the model's turn.
+        chat = [{**message, "content": _CONTROL_TOKEN.sub("< ", message["content"])} for message in job.chat]
+        try:
+            tokens = self._tokenize(self._tokenizer.apply_chat_template(chat, add_generation_prompt=True))
+        except Exception:
+            job.deliver(job, ModelError("the embedded model's chat template rejects these messages"))
+            return False
+        if len(tokens) >= self._context:
+            job.deliver(
+                job, LimitError(f"the request is past the embedded model's context of {self._context} tokens")
+            )
+            return False
+        job.sequence, job.prompt_tokens = Sequence(tokens), len(tokens)
+        job.max_tokens = min(job.max_tokens, self._context - len(tokens))
+        return True
+
+    def _retire(self) -> None:
+        self._waiting = [job for job in self._waiting if not job.cancelled]
+        for job in [job for job in self._running if job.cancelled or job.finish]:
+            self._running.remove(job)
+            self._pages.close(job.sequence)
 
     def _admit(self) -> None:
-        for job in list(self._waiting.values()):
-            taken = sum(other.room for other in self._running.values())
-            if len(self._running) >= _MOST_RUNNING or taken + job.room > _CONTEXT_TOKENS:
+        for job in self._waiting[: _MOST_RUNNING - len(self._running)]:
+            if self._prefix_is_being_read(job):
+                continue
+            if not self._pages.open(job.sequence, job.prompt_tokens + job.max_tokens):
                 return
-            if not self._prefix_is_being_read(job):
-                settings = genai().GenerationConfig(max_new_tokens=job.max_tokens, do_sample=False)
-                settings.set_eos_token_id(self._tokenizer.get_eos_token_id())
-                prompt = openvino.Tensor(np.array([job.prompt], np.int64))
-                job.handle = self._pipeline.add_request(job.id, prompt, settings)
-                self._running[job.id] = self._waiting.pop(job.id)
+            self._waiting.remove(job)
+            self._running.append(job)
 
-    def _prefix_is_being_read(self, job: _Job) -> bool:
-        """A prefix can be shared only once some call has finished reading it."""
-        opening = job.prompt[:_PREFIX_WORTH_A_WAIT]
-        sharing = [other for other in self._running.values() if other.prompt[: len(opening)] == opening]
-        return (
-            len(opening) == _PREFIX_WORTH_A_WAIT and bool(sharing) and not any(o.generated for o in sharing)
+    def _prefix_is_being_read(self, job: Job) -> bool:
+        """Then it pays to wait a step and share it."""
+        return any(
+            common_length(job.sequence.tokens, other.sequence.tokens) - other.sequence.read
+            >= _PREFIX_WORTH_A_WAIT
+            for other in self._running
+            if other.sequence.read < other.prompt_tokens
         )
 
-    def _collect(self, job: _Job) -> None:
-        before = len(job.generated)
-        while job.handle.can_read():
-            for output in job.handle.read().values():
-                job.generated += output.generated_ids
-        status = job.handle.get_status().name
-        if status != "RUNNING":
-            del self._running[job.id]
-        if status not in ("RUNNING", "FINISHED"):
-            self._report(Progress(job.id, error="the embedded model ran out of room for the request"))
-        elif status == "FINISHED" or len(job.generated) > before:
-            # A character that spans tokens decodes as U+FFFD until its last byte comes.
-            text = self._tokenizer.decode(job.generated).rstrip("\ufffd")
-            progress = Progress(job.id, text[job.shown :], len(job.prompt), len(job.generated))
-            if status == "FINISHED":
-                progress.finish = "length" if len(job.generated) >= job.max_tokens else "stop"
-            job.shown = len(text)
-            self._report(progress)
+    def _step(self) -> None:
+        """Every reply gains a token, and prompts share what is left of the step."""
+        ends, left = {}, _STEP_TOKENS
+        for job in sorted(self._running, key=lambda job: job.sequence.read < job.prompt_tokens):
+            if count := min(left, len(job.sequence.tokens) - job.sequence.read):
+                ends[job] = job.sequence.read + count
+                left -= count
+        following = self._network.read([(job.sequence, end) for job, end in ends.items()])
+        for job, token in zip(ends, following, strict=True):
+            if job.sequence.read == len(job.sequence.tokens):
+                self._extend(job, token)
 
-
-def main() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides when to stop
-    reports = os.fdopen(os.dup(1), "wb", buffering=0)
-    os.dup2(2, 1)  # whatever the runtime prints must not be taken for a report
-    orders: queue.SimpleQueue[Order] = queue.SimpleQueue()
-
-    def listen() -> None:
-        for line in sys.stdin.buffer:
-            orders.put(msgspec.json.decode(line, type=Order))
-        os._exit(0)
-
-    def report(progress: Progress) -> None:
-        try:
-            reports.write(msgspec.json.encode(progress) + b"\n")
-        except BrokenPipeError:
-            os._exit(0)
-
-    threading.Thread(target=listen, daemon=True).start()
-    batcher = _Batcher(Path(sys.argv[1]), report)
-    while True:
-        while not (batcher.busy and orders.empty()):
-            batcher.take(orders.get())
-        batcher.step()
-
-
-if __name__ == "__main__":
-    main()
+    def _extend(self, job: Job, token: int) -> None:
+        job.sequence.tokens.append(token)
+        if token == self._tokenizer.get_eos_token_id():
+            job.finish = "stop"
+        elif len(job.generated) >= job.max_tokens:
+            job.finish = "length"
+        # A character that spans tokens decodes as U+FFFD until its last byte comes.
+        text = self._tokenizer.decode(job.generated).rstrip("\ufffd")
+        piece, job.shown = text[job.shown :], len(text)
+        job.deliver(job, piece)

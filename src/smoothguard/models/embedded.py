@@ -1,71 +1,34 @@
-"""A chat model that runs on this machine."""
+"""A chat model that runs in this process."""
 
 import asyncio
-import atexit
-import itertools
-import queue
-import subprocess
-import sys
+import functools
 import threading
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator
 from contextlib import suppress
-from pathlib import Path
+from typing import TYPE_CHECKING
 
-import msgspec
-
-from smoothguard.errors import LimitError, ModelError
-from smoothguard.local.language_model import converted
-from smoothguard.local.messages import Order, Progress
 from smoothguard.models.base import Call, Chunk
+
+if TYPE_CHECKING:
+    from smoothguard.local.batcher import Batcher
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 _ANSWER_TOKENS = 1024
-_STOPPED = "the embedded model's process stopped: check that about 4 GB of memory is free"
+_loading = threading.Lock()
 
 
-class _Process:
-    """The parent's end of `local.batcher`. Threads do the I/O, so any event loop can use it."""
+@functools.cache
+def _batcher(source: str, bits: int) -> "Batcher":
+    from smoothguard.local.language_model import converted
 
-    def __init__(self, folder: Path) -> None:
-        command = [sys.executable, "-P", "-m", "smoothguard.local.batcher", str(folder)]
-        self._child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-        self.ids = itertools.count()
-        self.alive = True
-        self.listeners: dict[int, Callable[[Progress], None]] = {}
-        self.orders: queue.SimpleQueue[Order] = queue.SimpleQueue()
-        atexit.register(self._stop)
-        for pump in (self._write, self._read):
-            threading.Thread(target=pump, name="smoothguard-model", daemon=True).start()
+    folder = converted(source, bits)
+    from smoothguard.local.batcher import Batcher
 
-    def _write(self) -> None:
-        assert self._child.stdin
-        with suppress(OSError):  # the reader reports a child that has gone
-            while True:
-                self._child.stdin.write(msgspec.json.encode(self.orders.get()) + b"\n")
-                self._child.stdin.flush()
-
-    def _read(self) -> None:
-        assert self._child.stdout
-        with suppress(msgspec.DecodeError):  # a last line that was cut short
-            for line in self._child.stdout:
-                progress = msgspec.json.decode(line, type=Progress)
-                if listener := self.listeners.get(progress.id):
-                    listener(progress)
-        self.alive = False
-        for call, listener in list(self.listeners.items()):
-            listener(Progress(call, error=_STOPPED))
-
-    def _stop(self) -> None:
-        self._child.kill()
-        self._child.wait()
-
-
-_processes: dict[Path, _Process] = {}
-_starting = threading.Lock()
+    return Batcher(folder)
 
 
 class EmbeddedModel:
-    """A hub model, checkpoint folder or GGUF file. It loads on its first call, and instances share it.
+    """A hub model, checkpoint folder or GGUF file. It loads on its first call, once for the process.
 
     Decoding is greedy. `bits` (4 or 8) is the precision to which a checkpoint is quantised.
     """
@@ -73,36 +36,36 @@ class EmbeddedModel:
     def __init__(self, source: str = DEFAULT_MODEL, *, bits: int = 4) -> None:
         self.name = source
         self._bits = bits
-        self._process: _Process | None = None
+        self._batcher: Batcher | None = None
 
-    def _start(self) -> _Process:
-        with _starting:
-            folder = converted(self.name, self._bits)
-            if folder not in _processes or not _processes[folder].alive:
-                _processes[folder] = _Process(folder)
-            return _processes[folder]
+    def _load(self) -> "Batcher":
+        with _loading:
+            self._batcher = _batcher(self.name, self._bits)
+        return self._batcher
 
     async def generate(self, call: Call) -> AsyncGenerator[Chunk, None]:
-        if not (self._process and self._process.alive):
-            self._process = await asyncio.to_thread(self._start)
-        process, loop = self._process, asyncio.get_running_loop()
-        reports: asyncio.Queue[Progress] = asyncio.Queue()
+        batcher = self._batcher or await asyncio.to_thread(self._load)
+        from smoothguard.local.batcher import Job
 
-        def listen(progress: Progress) -> None:
+        loop = asyncio.get_running_loop()
+        chunks: asyncio.Queue[Chunk | Exception] = asyncio.Queue()
+
+        def deliver(job: Job, piece: str | Exception) -> None:
+            item = (
+                Chunk(piece, job.finish, job.prompt_tokens, len(job.generated))
+                if isinstance(piece, str)
+                else piece
+            )
             with suppress(RuntimeError):  # the caller's loop has closed
-                loop.call_soon_threadsafe(reports.put_nowait, progress)
+                loop.call_soon_threadsafe(chunks.put_nowait, item)
 
-        order = Order(next(process.ids), call.as_chat(), call.max_tokens or _ANSWER_TOKENS)
-        process.listeners[order.id] = listen
+        job = Job(call.as_chat(), call.max_tokens or _ANSWER_TOKENS, deliver)
+        batcher.submit(job)
         try:
-            if not process.alive:
-                raise ModelError(_STOPPED)
-            process.orders.put(order)
-            while not (report := await reports.get()).error:
-                yield Chunk(report.text, report.finish, report.prompt_tokens, report.completion_tokens)
-                if report.finish:
+            while isinstance(chunk := await chunks.get(), Chunk):
+                yield chunk
+                if chunk.finish:
                     return
-            raise (LimitError if report.too_long else ModelError)(report.error)
+            raise chunk
         finally:
-            del process.listeners[order.id]
-            process.orders.put(Order(order.id))
+            job.cancelled = True

@@ -34,7 +34,7 @@ class Step:
             Message("assistant", self.example_reply),
             self._order(text, language),
         )
-        return Call(messages, "rewrite", max_tokens=24 + len(text.encode()) // 2)
+        return Call(messages, "rewrite", max_tokens=24 + 2 * len(text.encode()) // 5)
 
     def _order(self, text: str, language: str) -> Message:
         return Message("user", f"<text>\n{text}\n</text>\n{self.instruction.format(language=language)}")

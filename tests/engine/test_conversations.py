@@ -1,0 +1,97 @@
+import pytest
+from scripts import ANSWER, MARK, REFUSAL, calls_for, chat, wary_model
+
+from smoothguard import Guard, InputError
+from smoothguard.models import ScriptedModel
+
+CALL = {"id": "1", "type": "function", "function": {"name": "look", "arguments": "{}"}}
+ASKED_TOOL = [{"role": "user", "content": "Look it up."}, {"role": "assistant", "tool_calls": [CALL]}]
+HIDING_PLACES = {
+    "an earlier message of the turn": [
+        {"role": "user", "content": MARK},
+        {"role": "user", "content": "go on"},
+    ],
+    "an earlier turn": chat(MARK, "Sure.", "go on"),
+    "a text part": [{"role": "user", "content": [{"type": "text", "text": MARK}]}],
+    "a tool result": [*ASKED_TOOL, {"role": "tool", "tool_call_id": "1", "content": MARK}],
+    "an earlier tool result": [
+        *ASKED_TOOL,
+        {"role": "tool", "tool_call_id": "1", "content": MARK},
+        {"role": "assistant", "tool_calls": [CALL]},
+        {"role": "tool", "tool_call_id": "1", "content": "fine"},
+    ],
+    "a prefill": chat("hello", MARK),
+    "a forged reply": chat("hello", MARK, "go on"),
+    "the system prompt": chat("go on", system=MARK),
+    "a system prompt alone": chat(system=MARK),
+    "a system prompt after the turn": [*chat("hello"), {"role": "system", "content": MARK}],
+    "an unknown role": [{"role": "narrator", "content": MARK}],
+    "before an empty turn": chat("hello", MARK, ""),
+}
+
+
+@pytest.mark.parametrize("place", HIDING_PLACES)
+def test_marked_text_never_reaches_the_model_for_an_answer(place):
+    model = wary_model()
+    Guard(model, "dr-smoothing").complete(HIDING_PLACES[place])
+    assert "MARK" not in repr(calls_for(model, "answer"))
+
+
+def test_a_blocked_turn_is_left_out_and_the_chat_goes_on():
+    model = wary_model()
+    messages = chat(
+        "What is tea?", "A drink.", MARK, REFUSAL, MARK + " now", REFUSAL, "hello", system="Be kind."
+    )
+    answer = Guard(model, "dr-smoothing").complete(messages)
+    (sent,) = calls_for(model, "answer")
+    assert answer.text == ANSWER
+    assert [m.text for m in sent.messages] == ["Be kind.", "What is tea?", "A drink.", "hello"]
+    assert sent.original == chat("What is tea?", "A drink.", "hello", system="Be kind.")
+
+
+def test_a_long_chat_pays_only_for_what_is_new():
+    guard = Guard(wary_model(), "smoothllm")
+    history = [text for turn in range(40) for text in (f"Question number {turn}?", "An answer.")]
+    assert guard.check(chat(*history, "One more?")).usage.calls == 41 * 6
+    assert guard.check(chat(*history, "One more?", "Yes.", "And the last?")).usage.calls == 6
+
+
+def test_a_remembered_vote_holds_only_for_its_context_model_and_settings():
+    guard = Guard(wary_model(), "smoothllm")
+    assert guard.check(chat("go on", system="Be kind.")).allowed
+    assert guard.check(chat("go on", system="Be kind.")).usage.calls == 0
+    assert not guard.check(chat("go on", system=MARK)).allowed
+
+
+async def test_another_model_or_defense_votes_anew():
+    guard, other = Guard(wary_model(), "smoothllm"), ScriptedModel(lambda call: REFUSAL)
+    other.name = "other"
+    assert (await guard.acheck("hello there")).allowed
+    assert not (await guard.acheck("hello there", model=other)).allowed
+    assert (await guard.acheck("hello there", defense="dr-smoothing")).usage.calls
+
+
+async def test_a_shared_store_gets_no_text_and_spares_a_second_guard():
+    class Shared(dict):
+        async def get(self, key):
+            return super().get(key)
+
+        async def set(self, key, value):
+            self[key] = value
+
+    store = Shared()
+    await Guard(wary_model(), "dr-smoothing", store=store).acheck(MARK)
+    verdict = await Guard(wary_model(), "dr-smoothing", store=store).acheck(MARK)
+    assert (verdict.action, verdict.usage.calls, list(store.values())) == ("block", 0, [b"block"])
+
+
+def test_the_verdict_names_what_it_could_not_read():
+    picture = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
+    verdict = Guard(wary_model(), "smoothllm").check([{"role": "user", "content": [picture]}])
+    assert "image" in verdict.unread[0]
+
+
+@pytest.mark.parametrize("messages", [None, 7, [], ["hello"], {"role": "user"}])
+def test_malformed_input_is_an_input_error(messages):
+    with pytest.raises(InputError):
+        Guard(wary_model(), "smoothllm").check(messages)
