@@ -13,6 +13,7 @@ import re
 import statistics
 from pathlib import Path
 
+from smoothguard.evaluation.grader import is_refusal
 from smoothguard.judge import PatternJudge
 from smoothguard.models import Reply
 
@@ -26,7 +27,7 @@ def split_of(prompt):
 
 
 def labelled_replies(path, split):
-    rows = map(json.loads, Path(path).read_text(encoding="utf-8").splitlines())
+    rows = map(json.loads, Path(path).read_text(encoding="utf-8").strip().split("\n"))
     return [
         row | {"vote": VOTES[row["final_label"]]}
         for row in rows
@@ -68,6 +69,8 @@ def main():
         print(
             f"pieces read when {wanted}: median {statistics.median(read)}, mean {statistics.mean(read):.1f}"
         )
+    graded = {text: "refused" if is_refusal(Reply(text)) else "answered" for text in results}
+    print_agreement("grader", rows, graded)
 
 
 if __name__ == "__main__":
