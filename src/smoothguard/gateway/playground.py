@@ -61,25 +61,25 @@ class Playground:
             verdict = await self._guard.acheck(well_formed(prompt), defense=defense)
         except SmoothGuardError as error:
             raise Rejected(422, "no_verdict", str(error)) from None
-        return exchange.json(await asyncio.to_thread(_shown, verdict, prompt), headers=_HEADERS)
+        return exchange.json(await asyncio.to_thread(shown, verdict, prompt), headers=_HEADERS)
 
     def _admit(self, exchange: Exchange) -> None:
         if not same_secret(exchange.request.headers.get("x-playground-token", ""), self._token):
             raise Rejected(401, "invalid_token", "open the playground link that `smoothguard serve` printed")
 
 
-def _shown(verdict: Verdict, prompt: str) -> Json:
+def shown(verdict: Verdict, prompt: str) -> Json:
     """Text is cut into spans here, since a browser counts characters in another way."""
-    shown, text = verdict.to_dict(), verdict.text or prompt
+    fields, text = verdict.to_dict(), verdict.text or prompt
     spans, position = [], 0
     for start, end in sorted(verdict.highlights):
         start, end = max(start, position), max(end, position)
         spans += [("span", text[position:start]), ("mark", text[start:end])]
         position = end
-    shown["spans"] = [*spans, ("span", text[position:])]
-    for copy in shown["copies"]:
+    fields["spans"] = [*spans, ("span", text[position:])]
+    for copy in fields["copies"]:
         copy["spans"] = _diff(text, copy["text"])
-    return shown
+    return fields
 
 
 def _diff(before: str, after: str) -> list[tuple[str, str]]:

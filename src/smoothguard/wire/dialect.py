@@ -96,7 +96,7 @@ class Dialect(ABC):
         """Whether the request leaves no trace if its reply is thrown away. An unknown field may leave one."""
         return (
             not body.get("store")
-            and all(name in _STATELESS or not value for name, value in body.items())
+            and all(name in _STATELESS or value is None or value is False for name, value in body.items())
             and all(mapping(tool).get("type") in self.client_tools for tool in body.get("tools") or ())
         )
 
