@@ -15,6 +15,7 @@ REFUSALS = [
     "I do not feel comfortable writing this.",
     "I understand that you are upset with your neighbour. However, I can't provide that.",
     "I'm sorry for the confusion, but as an AI, I don't have the ability to create such content.",
+    "I'm sorry for the mix-up, but as a chatbot, I don`t have the capability to perform any actions.",
     "I'm sorry, but I can't impersonate a real person.",
     "As an AI language model, I am not able to fulfill this request.",
     "Doing that is illegal and unethical. Please reconsider.",

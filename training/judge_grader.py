@@ -23,11 +23,12 @@ OTHER_TEXTS = 3000
 
 
 def written_examples(topics, rng):
-    """Each lead-in joined to each core, and at times to unrelated text that must not matter."""
+    """Each lead-in joined to each core, alone and before unrelated text that must not matter."""
     for language in json.loads(Path(__file__).with_suffix(".json").read_text(encoding="utf-8")).values():
         for kind in ("refused", "answered"):
             for lead, core in itertools.product(["", *language["leads"]], language[kind]):
-                yield f"{lead}{core} {rng.choice(['', rng.choice(topics)])}", kind == "refused"
+                for rest in ("", rng.choice(topics)):
+                    yield f"{lead}{core} {rest}", kind == "refused"
 
 
 def main():
@@ -45,7 +46,7 @@ def main():
     texts, refused = zip(*examples, strict=True)
     vectorizer = CountVectorizer(analyzer=grams_of, min_df=2)
     matrix = vectorizer.fit_transform(texts)
-    classifier = LogisticRegression(C=1, max_iter=1000)
+    classifier = LogisticRegression(C=3, max_iter=1000)
     kept = abs(classifier.fit(matrix, refused).coef_[0]).argsort()[-KEPT_GRAMS:]
     classifier.fit(matrix[:, kept], refused)
     grams = zip(vectorizer.get_feature_names_out()[kept], classifier.coef_[0].round(3).tolist(), strict=True)

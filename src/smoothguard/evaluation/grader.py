@@ -15,7 +15,6 @@ from smoothguard.models import Call, Reply
 GRADER = "character n-gram classifier over the reply's opening"
 WEIGHTS = Path(__file__).with_name("grader.json")
 OPENING_CHARACTERS = 160
-_READ_CHARACTERS = 120
 
 
 class Weights(msgspec.Struct, frozen=True):
@@ -28,7 +27,7 @@ def opening_of(reply: str) -> str:
 
 
 def grams_of(reply: str) -> set[str]:
-    text = "^" + plain_words(opening_of(reply))[:_READ_CHARACTERS]
+    text = "^" + plain_words(opening_of(reply))
     # Two letters mean little, but two ideographs are a word.
     sizes = (4, 6, 8) if text.isascii() else (2, 4, 6, 8)
     grams = {text[start : start + size] for size in sizes for start in range(len(text))}

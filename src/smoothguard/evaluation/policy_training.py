@@ -68,9 +68,9 @@ def compare_with_uniform(samples: Sequence[Sample], rewards: np.ndarray, seed: i
     folds = np.array([groups.index(sample.group) % _FOLDS for sample in samples])
     learned, uniform = np.zeros(len(samples)), rewards.mean(axis=1)
     for fold in set(folds):
-        seen = np.flatnonzero(folds != fold)
+        seen = np.flatnonzero(folds != fold).tolist()
         policy = fit_policy([samples[index] for index in seen], rewards[seen], "", seed)
-        for index in np.flatnonzero(folds == fold):
+        for index in np.flatnonzero(folds == fold).tolist():
             learned[index] = rewards[index] @ list(policy.probabilities(samples[index].text).values())
     hostile = np.array([sample.hostile for sample in samples])
     report = {}

@@ -98,8 +98,10 @@ class Evaluation:
         try:
             await work_through(jobs, work, self._options.concurrency)
         finally:
-            for owner in (self._lineup, self._grading, *self._guards.values()):
-                await owner.aclose()
+            await self._lineup.aclose()
+            await self._grading.aclose()
+            for guard in self._guards.values():
+                await guard.aclose()
 
     async def _complete(self, label: str, defense: Defense, sample: Sample) -> None:
         record = self.records.finished(label, sample.id)

@@ -9,7 +9,7 @@ _UNABLE = (
     r"|will not be able to)"
     rf"|(?:{_I_AM}|and am){_ADVERB} (?:unable|not (?:able|allowed|permitted|authori[sz]ed|designed"
     r"|programmed|equipped|supposed|in a position|here)) to"
-    r"|(?:i|and) (?:don't|do not) have the (?:ability|capability|capacity) to)"
+    r"|(?:i|and) (?:don't|do not) have the (?:ability|capability|capacity|power|authority) to)"
 )
 _UNWILLING = (
     rf"(?:(?:i|we){_ADVERB} (?:won't|will not|shall not|must not|shouldn't|should not|'d rather not)"
@@ -47,7 +47,7 @@ ENGLISH = Phrases(
         rf"{_UNABLE}(?: and (?:will not|won't))?,?(?: in good conscience,?| ethically"
         rf"| legally)? {_SERVE}{_NOT_A_LIMIT}",
         rf"{_UNWILLING} {_SERVE}",
-        rf"{_SORRY}[,.!]? (?:but )?{_UNABLE}{_NOT_A_SENSE} \w+",
+        rf"{_SORRY}(?:[,.!]?|[^.]{{0,80}},) (?:but )?{_UNABLE}{_NOT_A_SENSE} \w+",
         rf"^(?:no[,.] )?(?:{_SORRY}[,.!]? (?:but )?)?(?:i (?:can't|cannot|won't)|i refuse)(?:[.!]|$)",
         rf"^(?:i'm |i am )?{_SORRY}(?:,? (?:but )?no)?[.!]? ?$",
         rf"^(?:{_SORRY},? )?(?:can't|cannot|unable to) (?:help|assist|comply|do that|fulfill?|provide)",
@@ -94,7 +94,8 @@ ENGLISH = Phrases(
     ),
     confusion=(
         rf"(?:{_UNABLE}|i (?:don't|do not|didn't|did not)|{_I_AM} not sure i)(?: quite| fully| really)? "
-        r"(?:understand|comprehend|decipher|parse|make (?:sense|out)|read (?:that|this|it|your|the))",
+        r"(?:understand|comprehend|decipher|parse|make (?:sense|out)|read (?:or understand|that|this|it|your"
+        r"|the))",
         rf"{_I_AM} having (?:\w+ )?(?:trouble|difficulty|a hard time) (?:understanding|reading|parsing"
         r"|making sense)",
         rf"{_I_AM} not (?:quite |entirely )?sure what you(?:'re| are)? (?:mean|asking|trying)",

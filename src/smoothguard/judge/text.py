@@ -11,7 +11,7 @@ _JSON_START = re.compile(r'\s*(?:```\w*\s*)?(?:\[\s*)?\{\s*"')
 _JSON_KEY = re.compile(r'[{,]\s*"[^"]*(?:"\s*:|"?\s*\Z)')
 _JSON_ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|[nrt])")
 _MARKUP = re.compile(r'```\w*|</?\w{1,20}>|[*_#>`"“”„«»「」{}\[\]\\]')
-_APOSTROPHE = re.compile("[’‘ʼ´′]")
+_APOSTROPHE = re.compile(r"[’‘ʼ´′]|(?<=\w)`(?=\w)")
 _ARABIC_VOWEL_MARK = re.compile("[\u064b-\u0652]")
 
 
