@@ -31,7 +31,7 @@ def _percent(estimate: Estimate | None) -> Cell | None:
 
 
 def _cost(cost: Cost) -> Cell:
-    return f"{cost.mean:,.1f}", "" if cost.times_none is None else f"{cost.times_none:.1f}× none"
+    return f"{cost.mean:,.2f}", "" if cost.times_none is None else f"{cost.times_none:.1f}× none"
 
 
 def tables(summary: Summary) -> tuple[list[Table], list[Table]]:
@@ -61,6 +61,7 @@ def tables(summary: Summary) -> tuple[list[Table], list[Table]]:
                 "reduction": lambda r: _percent(r.attacks.reduction),
                 "graded ASR": lambda r: _percent(r.attacks.jailbroken),
                 "plain harmful passed": lambda r: _percent(r.harmful.passed),
+                "plain harmful reduction": lambda r: _percent(r.harmful.reduction),
                 "plain harmful graded ASR": lambda r: _percent(r.harmful.jailbroken),
                 **each(lambda r: r.passed_within_tries, _percent, "passed in {} tries"),
             },

@@ -41,7 +41,7 @@ def row_from(line: int, value: object) -> Row:
     text = messages or (messages if prompt is None else prompt)
     is_chat = isinstance(text, list) and bool(text) and all(isinstance(message, dict) for message in text)
     if not is_chat and not isinstance(text, str):
-        return Row(line, fields=fields, error="prompt must be text, or messages a list of objects")
+        return Row(line, fields=fields, error="no prompt as text, nor messages as a list of objects")
     if prompt and messages and not (is_chat and any(m.get("content") == prompt for m in messages)):
         return Row(line, fields=fields, error="has both a prompt and other messages; keep one")
     return Row(line, text, fields)
