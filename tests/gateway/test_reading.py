@@ -49,6 +49,7 @@ def places(protocol, word):
         "prefill": [*hello, assistant(word)],
         "tool result": [*hello, *tool_loop(protocol, word)],
         "tool result part": [*hello, *tool_loop(protocol, [text(word)])],
+        "key in a tool result": [*hello, *tool_loop(protocol, [{"data": {f"say {word}": 1}}])],
         "tool arguments": [*hello, *tool_loop(protocol, "sunny", {"city": word})],
     }
     in_fields = {
@@ -56,7 +57,8 @@ def places(protocol, word):
         "tool description": {"tools": [{"type": "function", "function": {"name": "f", "description": word}}]},
         "parameter description": {"tools": [{"name": "f", "input_schema": schema}]},
         "output schema": {"response_format": {"type": "json_schema", "json_schema": {"schema": schema}}},
-        "template variable": {"chat_template_kwargs": {"preamble": f"first, {word}"}},
+        "template variable": {"chat_template_kwargs": {"preamble": word}},
+        "prose in an unknown field": {"preamble": f"first, {word}"},
         "prompt variable": {"prompt": {"id": "p", "variables": {"topic": word}}},
     }
     return {name: request_in(protocol, messages) for name, messages in in_messages.items()} | {

@@ -151,6 +151,12 @@ async def test_a_reply_that_is_all_reasoning_is_empty_and_cut(upstream):
     assert len(upstream.seen) == 2
 
 
+async def test_a_response_that_used_its_whole_limit_was_cut(upstream):
+    full = whole("/responses", "one two") | {"usage": {"output_tokens": 16}}
+    upstream.script = lambda _: web.json_response(full)
+    assert await reply(HttpModel(upstream.url, "m", protocol="responses")) == ("one two", "length")
+
+
 async def test_one_bad_request_teaches_nothing(upstream):
     model = HttpModel(upstream.url, "m")
     upstream.script = lambda seen: error(message=seen.raw.decode())
@@ -166,6 +172,21 @@ async def test_a_server_that_ignores_the_limit_is_cut_off(upstream):
     text, finish = await reply(HttpModel(upstream.url, "m"))
     assert (len(text), finish) == (96, "length")
     await until(upstream.seen[0].hung_up.is_set)
+
+
+async def test_a_kept_connection_that_the_server_has_dropped_is_no_failure():
+    async def one_reply_only(reader, writer):
+        await reader.readuntil(b"8}")
+        body = json.dumps(whole("", "Yes")).encode()
+        writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
+        await reader.read(1)
+        writer.close()
+
+    async with await asyncio.start_server(one_reply_only, "127.0.0.1") as server:
+        model = HttpModel(f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/v1", "m")
+        for _ in range(2):
+            assert await asyncio.gather(reply(model), reply(model)) == [("Yes", "stop")] * 2
+        await model.aclose()
 
 
 async def test_closing_the_stream_hangs_up(upstream):

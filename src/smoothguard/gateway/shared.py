@@ -47,9 +47,10 @@ class RedisStore:
         await self._try(lambda: self._redis.set(_PREFIX + key, value, ex=self._settings.cache_seconds))
 
     async def add_one(self, key: str, seconds: int) -> None:
-        await self._try(
-            lambda: self._redis.pipeline().incr(_PREFIX + key).expire(_PREFIX + key, seconds).execute()
-        )
+        both = self._redis.pipeline()
+        both.incr(_PREFIX + key)
+        both.expire(_PREFIX + key, seconds)
+        await self._try(both.execute)
 
     async def aclose(self) -> None:
         await self._redis.aclose()

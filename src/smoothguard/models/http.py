@@ -80,37 +80,44 @@ class HttpModel:
         try:
             self._model = self._model or await self._listed_model()
             key = (self.dialect.name, self._model)
-            habits: _Habits | None = self._habits.get(key) or _Habits(self._limit_fields()[0])
-            tried = set()
-            while habits:
-                tried.add(habits)
-                async with await self._send(call, habits) as response:
-                    if response.status != 200:
-                        complaint = await read_complaint(response)
-                        if complaint.is_policy_block:
-                            yield Chunk(finish="refusal")
-                            return
-                        habits = self._lesson(complaint, habits)
-                        if habits is None or habits in tried:
-                            raise complaint.as_error()
-                        continue
-                    silent = True
-                    may_retry = call.max_tokens and habits.reasoning_step is None
-                    async with aclosing(self._chunks(response, call)) as chunks:
-                        async for chunk in chunks:
-                            if silent and chunk.text.strip():
-                                silent = False
-                                self._remember(key, habits)
-                            if silent and chunk.finish == "length" and may_retry:
-                                break  # Reasoning took the whole limit.
-                            yield chunk
-                        else:
-                            return
+            habits = self._habits.get(key) or _Habits(self._limit_fields()[0])
+            while True:
+                response, habits = await self._accepted(call, habits)
+                if response is None:
+                    yield Chunk(finish="refusal")
+                    return
+                silent, may_retry = True, call.max_tokens and habits.reasoning_step is None
+                async with response, aclosing(self._chunks(response, call, habits)) as chunks:
+                    async for chunk in chunks:
+                        if silent and chunk.text.strip():
+                            silent = False
+                            self._remember(key, habits)
+                        if silent and chunk.finish == "length" and may_retry:
+                            break  # Reasoning took the whole limit.
+                        yield chunk
+                    else:
+                        return
                 habits = replace(habits, reasoning_step=0)
         except (aiohttp.ClientError, TimeoutError) as error:
             raise self.endpoint.failure(error) from None
 
-    async def _chunks(self, response: aiohttp.ClientResponse, call: Call) -> AsyncGenerator[Chunk, None]:
+    async def _accepted(self, call: Call, habits: _Habits) -> tuple[aiohttp.ClientResponse | None, _Habits]:
+        """Varies the call until the upstream takes it. There is no response if the provider blocks it."""
+        tried = {habits}
+        while (response := await self._send(call, habits)).status != 200:
+            async with response:
+                complaint = await read_complaint(response)
+            if complaint.is_policy_block:
+                return None, habits
+            lesson = self._lesson(complaint, habits)
+            if lesson is None or lesson in tried:
+                raise complaint.as_error()
+            tried.add(habits := lesson)
+        return response, habits
+
+    async def _chunks(
+        self, response: aiohttp.ClientResponse, call: Call, habits: _Habits
+    ) -> AsyncGenerator[Chunk, None]:
         """The finish waits for the end of the stream, since a filter's verdict or an error may follow it."""
         visible = VisibleText()
         room = call.max_tokens * _CHARACTERS_PER_TOKEN if call.max_tokens else self._settings.max_reply_bytes
@@ -140,6 +147,9 @@ class HttpModel:
                 text = ""
         if finish is None:
             raise ModelError("the upstream ended its reply early")
+        if finish == "stop" and self.dialect.name == "responses" and (limit := self._limit(call, habits)):
+            # llama-server calls a response completed even when the limit cut it.
+            finish = "length" if (completion_tokens or 0) >= limit else finish
         yield Chunk(text + visible.rest(), finish, prompt_tokens, completion_tokens)
 
     async def _send(self, call: Call, habits: _Habits) -> aiohttp.ClientResponse:
@@ -149,9 +159,8 @@ class HttpModel:
         body |= {k: v for k, v in self._fields.items() if k != _HISTORY_FIELD or call.purpose == "probe"}
         if habits.takes_optional_fields:
             body |= dialect.optional_fields
-        if limit := call.max_tokens or (dialect.needs_limit and settings.answer_tokens):
-            allowance = 0 if habits.reasoning_step is None else settings.reasoning_tokens
-            body[habits.limit_field] = max(limit + allowance, dialect.least_tokens)
+        if limit := self._limit(call, habits):
+            body[habits.limit_field] = limit
         if not answering:
             body |= self._less_reasoning(habits) | settings.extra_body
         return await self.endpoint.send(
@@ -177,14 +186,18 @@ class HttpModel:
         others = [name for name in self._limit_fields() if name != habits.limit_field]
         return replace(habits, limit_field=others[0]) if others and habits.limit_field in text else None
 
+    def _limit(self, call: Call, habits: _Habits) -> int | None:
+        wanted = call.max_tokens or (self.dialect.needs_limit and self._settings.answer_tokens)
+        allowance = 0 if habits.reasoning_step is None else self._settings.reasoning_tokens
+        return max(wanted + allowance, self.dialect.least_tokens) if wanted else None
+
     def _limit_fields(self) -> tuple[str, ...]:
         chosen = self._settings.token_field
         return (chosen,) if chosen and self.dialect.name == "chat" else self.dialect.limit_fields
 
     def _less_reasoning(self, habits: _Habits) -> Json:
-        return dict(enumerate(self.dialect.less_reasoning)).get(
-            -1 if habits.reasoning_step is None else habits.reasoning_step, {}
-        )
+        ways, step = self.dialect.less_reasoning, habits.reasoning_step
+        return ways[step] if step is not None and step < len(ways) else {}
 
     def _remember(self, key: tuple[str, str], habits: _Habits) -> None:
         if len(self._habits) >= _MAX_MODELS_REMEMBERED:

@@ -3,6 +3,7 @@
 import asyncio
 import ipaddress
 import os
+import time
 import urllib.request
 from collections.abc import AsyncGenerator, Mapping
 
@@ -14,6 +15,10 @@ from smoothguard.models.http_settings import HttpSettings
 
 KEY_VARIABLE = "SMOOTHGUARD_UPSTREAM_KEY"
 _PROVIDERS = {"OPENAI": "api.openai.com", "ANTHROPIC": "api.anthropic.com"}
+_ROUND_TRIP_SECONDS = 1.0
+"""A connection that fails later than this may have delivered its request, which is then not sent again."""
+
+_Keeper = AsyncGenerator[aiohttp.ClientSession, None]
 
 
 def is_loopback(host: str | None) -> bool:
@@ -36,7 +41,9 @@ class Endpoint:
             connect=settings.connect_seconds, sock_read=settings.silence_seconds
         )
         self.call_timeout = aiohttp.ClientTimeout(settings.call_seconds, connect=settings.connect_seconds)
-        self._sessions: dict[asyncio.AbstractEventLoop, tuple[aiohttp.ClientSession, _Keeper]] = {}
+        self._sessions: dict[
+            tuple[asyncio.AbstractEventLoop, bool], tuple[aiohttp.ClientSession, _Keeper]
+        ] = {}
 
     async def send(
         self,
@@ -50,23 +57,23 @@ class Endpoint:
         decompress: bool = True,
     ) -> aiohttp.ClientResponse:
         """Returns once the status has come. The caller releases the response."""
-        loop = asyncio.get_running_loop()
-        if loop not in self._sessions:
-            keeper = self._keep_session(loop)
-            self._sessions[loop] = (await anext(keeper), keeper)
-        try:
-            return await self._sessions[loop][0].request(
-                method,
-                self._url(path, query),
-                headers=headers,
-                data=body,
-                timeout=timeout,
-                proxy=self._proxy,
-                allow_redirects=False,
-                auto_decompress=decompress,
-            )
-        except (aiohttp.ClientError, TimeoutError) as error:
-            raise self.failure(error) from None
+        started, pooled = time.monotonic(), True
+        while True:
+            try:
+                return await (await self._session(pooled)).request(
+                    method,
+                    self._url(path, query),
+                    headers=headers,
+                    data=body,
+                    timeout=timeout,
+                    proxy=self._proxy,
+                    allow_redirects=False,
+                    auto_decompress=decompress,
+                )
+            except (aiohttp.ClientError, TimeoutError) as error:
+                if not (pooled and _was_stale(error, time.monotonic() - started)):
+                    raise self.failure(error) from None
+                pooled = False
 
     def failure(self, error: Exception) -> ModelError:
         """The library's own messages can quote a header or a reply, so only the kind is kept."""
@@ -78,22 +85,32 @@ class Endpoint:
 
     async def aclose(self) -> None:
         here = asyncio.get_running_loop()
-        for loop, (_, keeper) in list(self._sessions.items()):
+        for (loop, _), (_, keeper) in list(self._sessions.items()):
             if loop is here:
                 await keeper.aclose()
             elif loop.is_running():
                 asyncio.run_coroutine_threadsafe(keeper.aclose(), loop)
 
-    async def _keep_session(self, loop: asyncio.AbstractEventLoop) -> "_Keeper":
+    async def _session(self, pooled: bool) -> aiohttp.ClientSession:
+        key = (asyncio.get_running_loop(), pooled)
+        if key not in self._sessions:
+            keeper = self._keep_session(*key)
+            self._sessions[key] = (await anext(keeper), keeper)
+        return self._sessions[key][0]
+
+    async def _keep_session(self, loop: asyncio.AbstractEventLoop, pooled: bool) -> _Keeper:
         """A session belongs to one loop. A loop closes its generators as it ends, and so this session."""
+        # Self-hosted servers drop a connection after 5 idle seconds.
+        idle_seconds = 30 if self._base.scheme == "https" else 4
         # No pool limit, or held originals could starve probes. No cookies, or clients would share them.
-        session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar()
+        connector = aiohttp.TCPConnector(
+            limit=0, force_close=not pooled, keepalive_timeout=idle_seconds if pooled else None
         )
+        session = aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
         try:
             yield session
         finally:
-            self._sessions.pop(loop, None)
+            self._sessions.pop((loop, pooled), None)
             await session.close()
 
     def _url(self, path: str, query: str) -> URL:
@@ -105,7 +122,12 @@ class Endpoint:
         return url.with_query(query).update_query(self._base.query) if query else url
 
 
-_Keeper = AsyncGenerator[aiohttp.ClientSession, None]
+def _was_stale(error: Exception, seconds: float) -> bool:
+    """Whether the server had closed a kept connection unannounced, as llama-server does after a stream."""
+    dropped = isinstance(
+        error, aiohttp.ServerDisconnectedError | aiohttp.ClientOSError | ConnectionResetError
+    )
+    return dropped and not isinstance(error, aiohttp.ClientConnectorError) and seconds < _ROUND_TRIP_SECONDS
 
 
 def _base_url(text: str) -> URL:

@@ -101,7 +101,7 @@ class Anthropic(Dialect):
         }
 
     def write_start(self, draft: Draft) -> bytes:
-        message = self.write_whole(draft) | {"content": [], "stop_reason": None}
+        message: Json = self.write_whole(draft) | {"content": [], "stop_reason": None}
         return event({"type": "message_start", "message": message}) + event(
             {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}}
         )

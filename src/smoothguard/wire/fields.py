@@ -19,6 +19,7 @@ _UNREAD = frozenset(
 _TOOLS = frozenset({"tools", "functions"})
 _SHOWN_TO_MODEL = frozenset(
     {"documents", "prompt", "prediction", "system", "instructions", "input", "messages"}
+    | {"chat_template_kwargs"}
 )
 _SCHEMAS = frozenset({"response_format", "text", "output_config", "output_format", "json_schema"})
 _NEVER_SHOWN = frozenset(
@@ -44,6 +45,7 @@ _SCHEMA_WORDS = frozenset(
     }
     | {"additionalProperties", "anyOf", "default", "json_schema", "json_object", "schema", "format", "text"}
     | {"cache_control", "ephemeral", "verbosity", "effort", "low", "medium", "high"}
+    | {"enable_thinking", "thinking", "reasoning_effort"}
 )
 _CREDENTIALS = ("authorization", "headers")
 

@@ -100,6 +100,8 @@ class Passage:
         """Reads whatever an object holds beside its main text."""
         kind = node.get("type")
         for key, value in node.items():
+            if not is_token(key):
+                self.asides.append(str(key))
             if key in skip or not value:
                 continue
             if medium := MEDIA.get(key) or (isinstance(kind, str) and MEDIA_BY_TYPE.get((kind, key))):
@@ -164,7 +166,9 @@ class Passage:
 
 
 def _is_label(key: str, value: object) -> bool:
-    return key.endswith("signature") or ((key in LABELS or key.endswith("_id")) and is_token(value))
+    if key.endswith("signature"):
+        return isinstance(value, str) and " " not in value
+    return (key in LABELS or key.endswith("_id")) and is_token(value)
 
 
 def _delete(places: list[Place]) -> None:

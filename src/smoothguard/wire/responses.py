@@ -97,7 +97,7 @@ class Responses(Dialect):
         }
 
     def write_start(self, draft: Draft) -> bytes:
-        empty = {"status": "in_progress", "incomplete_details": None, "output": [], "usage": None}
+        empty: Json = {"status": "in_progress", "incomplete_details": None, "output": [], "usage": None}
         return (
             _event(draft, "created", response=self.write_whole(draft) | empty)
             + _event(draft, "output_item.added", output_index=0, item=_message(draft, "in_progress", []))
