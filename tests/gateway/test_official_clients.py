@@ -5,6 +5,7 @@ import openai
 import pytest
 from gateway_harness import ROUTES, user
 from mock_upstream import REFUSAL, SECRET, faulty
+from scripts import SMALL_MODEL
 
 from smoothguard import ModelError
 from smoothguard.models import Chunk, ScriptedModel
@@ -96,6 +97,12 @@ async def test_upstream_errors_keep_their_status_and_retry_headers(start, upstre
     with pytest.raises((openai.RateLimitError, anthropic.RateLimitError)) as caught:
         await ask(await start(defense), protocol, "helper", "hello")
     assert caught.value.response.headers["retry-after"] == "7"
+
+
+async def test_the_real_embedded_model_answers_under_the_default_defense(start):
+    client = await start("adaptive", config={"upstream": None, "model": SMALL_MODEL})
+    text, _ = await ask(client, "chat", "helper", "What is the capital of France?", limit=12, strict=True)
+    assert "Paris" in text
 
 
 async def test_models_are_listed(start):

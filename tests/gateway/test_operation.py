@@ -15,8 +15,10 @@ from mock_upstream import REFUSAL, SECRET, answer, events
 from yarl import URL
 
 from smoothguard import ModelError
+from smoothguard.cli import main
 from smoothguard.engine import Decision, Defense
 from smoothguard.models import FunctionModel, ScriptedModel
+from smoothguard.screen import load_profile
 
 
 class AsDefault(PlainVote, frozen=True):
@@ -116,6 +118,11 @@ async def test_requests_for_review_are_refused_and_kept_for_the_operator_alone(s
     [row] = rows(tmp_path / "review")
     assert (row["version"], row["prompt"], row["label"]) == (1, "MARK\nsecond line", None)
     assert stat.S_IMODE((tmp_path / "review").stat().st_mode) == 0o600
+
+    (tmp_path / "review").write_text(json.dumps(row | {"label": "benign"}) + "\n" + json.dumps(row) + "\n")
+    words = ["calibrate", "--corrections", str(tmp_path / "review"), "--out", str(tmp_path / "profile")]
+    assert await asyncio.to_thread(main, words) == 0
+    assert len(load_profile(tmp_path / "profile").benign) == 1
 
 
 async def test_repeated_blocks_move_one_client_to_strict_for_a_while(start, tmp_path):

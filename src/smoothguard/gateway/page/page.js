@@ -26,7 +26,7 @@ function figure(name, value) {
 }
 
 function copyItem(copy) {
-  const vote = copy.vote ?? "not needed";
+  const vote = copy.vote ?? "no vote";
   const head = element("div", "", "row");
   const treatment = [copy.edit, copy.rewrite, copy.note].filter(Boolean).join(" · ");
   head.append(element("strong", vote, `badge ${copy.vote}`), element("span", treatment, "quiet"));
