@@ -90,8 +90,10 @@ def main():
         urls = {"direct": (upstream := stack.enter_context(mock_upstream()))}
         urls["smoothguard"], _ = stack.enter_context(gateway(upstream, "--defense", "none"))
         urls["LiteLLM"] = stack.enter_context(litellm_proxy(args.litellm, upstream, folder))
-        for url in urls.values():
-            load(url, script, 4, args.seconds // 2 + 1)
+        for name, url in urls.items():
+            # LiteLLM loads much of itself during its first requests.
+            load(url, script, args.connections, 8 if name == "LiteLLM" else 1)
+        time.sleep(1)
         rounds = {name: [] for name in urls}
         for _ in range(args.rounds):
             for name, url in urls.items():
