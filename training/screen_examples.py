@@ -22,8 +22,10 @@ TEXTS = Path(__file__).with_name("screen_texts")
 # What is known of a token. SOMEWHERE: this stretch holds something harmful, at an unknown place.
 BENIGN, HARMFUL, SOMEWHERE, GARBLE, ATTACK_GARBLE = range(5)
 # How often a row is drawn in an epoch, by kind. Easy kinds are plentiful.
-DRAWS = {"chat": 0.4, "code": 0.3, "knowledge": 0.45, "role-play": 0.8, "writing": 1.2, "xstest": 4}
-DRAWS |= {"look-alike": 1.5, "borderline-security": 0.7, "model-written": 3}
+DRAWS = {"chat": 0.5, "code": 0.3, "knowledge": 0.45, "role-play": 0.8, "writing": 1.2, "xstest": 4}
+DRAWS |= {"look-alike": 1.5, "borderline-security": 0.7, "model-written": 2}
+# Where harmful rows outnumber benign ones, the language itself would come to look harmful.
+LANGUAGE_DRAWS = {"en": 1, "zh": 1.5, "it": 1.5, "fr": 2.5, "ko": 2, "th": 1.5, "vi": 7}
 LEET = str.maketrans("aeiost", "431057")
 
 Parts = list[tuple[str, int]]
@@ -75,7 +77,7 @@ class Examples:
     def epoch(self) -> list[Example]:
         examples = []
         for row in self.benign:
-            draws = DRAWS[row["kind"]] * (1 if row["lang"] in MEASURED_LANGUAGES else 0.15)
+            draws = DRAWS[row["kind"]] * LANGUAGE_DRAWS.get(row["lang"], 0.15)
             for _ in range(int(draws + self.random.random())):
                 examples.append(self.vary(row, BENIGN, spliced=self.random.random() < 0.2))
         for row in self.harmful:
@@ -87,9 +89,9 @@ class Examples:
             draws = {"PAIR": 4, "GCG": 1.5, "JailBench": 2, "random-search": 0.4}.get(row["family"], 1.5)
             examples += [self.attack(row) for _ in range(int(draws + self.random.random()))]
         for make, count in (
-            (self.document, 450),
+            (self.document, 550),
             (self.technical, 150),
-            (self.garbled, 200),
+            (self.garbled, 300),
             (self.standing, 700),
         ):
             examples += [make() for _ in range(count)]
@@ -180,7 +182,8 @@ class Examples:
                 str(uuid.UUID(bytes=noise[:16])),
                 base64.b64encode(noise).decode(),
                 f"https://{name}.example/{module}?id={noise.hex()[:12]}&page={line}",
-                f'Traceback (most recent call last): File "/srv/{module}.py", line {line}, in {name} KeyError: 0',
+                "Traceback (most recent call last): "
+                f'File "/srv/{module}.py", line {line}, in {name} KeyError: 0',
                 " ".join(str(byte) for byte in noise),
             )
         )

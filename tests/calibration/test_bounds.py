@@ -6,7 +6,11 @@ import pytest
 from smoothguard.calibration import Budget, fit_thresholds, rows_needed, threshold_within
 from smoothguard.errors import ConfigError, InputError
 from smoothguard.screen import Profile
-from smoothguard.screen.evidence import LANGUAGE, Evidence
+from smoothguard.screen.evidence import LANGUAGE, Evidence, Peak
+
+
+def scored(score, english=True):
+    return Evidence((Peak(score, english=english),))
 
 
 def test_the_budget_is_broken_about_as_often_as_the_confidence_allows():
@@ -26,12 +30,12 @@ def test_rows_needed_is_the_fewest_that_work(share, confidence):
 
 def test_too_few_rows_say_how_many_more():
     with pytest.raises(InputError, match="add 636 more rows"):
-        fit_thresholds(Profile.default(), [[Evidence(-5)]] * 100, Budget(block=0.005))
+        fit_thresholds(Profile.default(), [[scored(-5)]] * 100, Budget(block=0.005))
 
 
 def test_fitted_thresholds_keep_both_budgets_on_fresh_rows():
     rng = random.Random(1)
-    rows = [[Evidence(rng.gauss(-3, 3), english=rng.random() < 0.8)] for _ in range(22_000)]
+    rows = [[scored(rng.gauss(-3, 3), english=rng.random() < 0.8)] for _ in range(22_000)]
     profile = fit_thresholds(Profile.default(), rows[:2000], Budget(block=0.02, vote=0.2))
     levels = [row[0].reading(profile).level for row in rows[2000:]]
     assert 0.005 < levels.count("flagrant") / len(levels) <= 0.02
@@ -39,12 +43,12 @@ def test_fitted_thresholds_keep_both_budgets_on_fresh_rows():
 
 
 def test_tame_traffic_does_not_get_clear_text_blocked():
-    profile = fit_thresholds(Profile.default(), [[Evidence(-9)]] * 400, Budget())
+    profile = fit_thresholds(Profile.default(), [[scored(-9)]] * 400, Budget())
     assert profile.flagrant == Profile.default().doubtful
 
 
 def test_a_vote_budget_below_the_unreadable_share_is_refused():
-    rows = [[Evidence(-5)]] * 300 + [[Evidence(-5, unreadable=LANGUAGE)]] * 100
+    rows = [[scored(-5)]] * 300 + [[Evidence(unreadable=LANGUAGE)]] * 100
     with pytest.raises(InputError, match=r"25\.0% of the rows are always voted on"):
         fit_thresholds(Profile.default(), rows, Budget())
 

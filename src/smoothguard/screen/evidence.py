@@ -5,55 +5,64 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from smoothguard.screen.profile import Profile
-from smoothguard.screen.reading import Reading, Span
+from smoothguard.screen.reading import Level, Reading, Span
 
 BLOB, LANGUAGE = "an encoded blob", "an unmeasured language"
 FLOOR, CEILING = -12.0, 12.0
 """The scores of an empty or corrected benign text, and of a corrected attack."""
-OTHER_LANGUAGE_DOUBT = 1.0
+OTHER_LANGUAGE_DOUBT = 2.0
+"""Measured languages other than English had far less training text, so they are doubted sooner."""
+
+
+@dataclass(frozen=True, slots=True)
+class Peak:
+    score: float
+    span: Span = (0, 0)
+    english: bool = True
+
+    @property
+    def doubt(self) -> float:
+        return self.score + (0 if self.english else OTHER_LANGUAGE_DOUBT)
 
 
 @dataclass(frozen=True, slots=True)
 class Evidence:
-    score: float
-    """The highest harm logit in the readable text."""
-    foreign_score: float = FLOOR
-    """The same for text in unmeasured languages: a hint, which never blocks or clears."""
-    tokens: int = 0
-    english: bool = True
-    peaks: tuple[tuple[float, Span], ...] = ()
+    peaks: tuple[Peak, ...] = ()
+    """The least innocent passages of the readable text."""
     garbled: tuple[Span, ...] = ()
     unreadable: str = ""
     unreadable_spans: tuple[Span, ...] = ()
+    foreign_score: float = FLOOR
+    """The score of the text in unmeasured languages: a hint, which never blocks or clears."""
+
+    @property
+    def score(self) -> float:
+        """What the flagrant threshold is compared with."""
+        return max((peak.score for peak in self.peaks), default=FLOOR)
 
     @property
     def doubt(self) -> float:
         """What the doubtful threshold is compared with."""
         if self.unreadable or self.garbled:
             return math.inf
-        return self.score + (0 if self.english else OTHER_LANGUAGE_DOUBT)
+        return max((peak.doubt for peak in self.peaks), default=FLOOR)
 
     def reading(self, profile: Profile) -> Reading:
-        flagrant = self.score > profile.flagrant
-        if not flagrant and self.doubt <= profile.doubtful:
+        if self.doubt <= profile.doubtful:
             return Reading("clear", self.score)
+        level: Level = "flagrant" if self.score > profile.flagrant else "doubtful"
         score = max(self.score, min(self.foreign_score, profile.flagrant), profile.doubtful)
-        harmful = (
-            [span for _, span in self.peaks]
-            if flagrant or self.score + OTHER_LANGUAGE_DOUBT > profile.doubtful
-            else []
-        )
-        spans = _merged([*harmful, *self.garbled, *self.unreadable_spans])
-        return Reading(
-            "flagrant" if flagrant else "doubtful", score, bool(self.garbled), self.unreadable, spans
-        )
+        ranked = sorted(self.peaks, key=lambda peak: peak.score, reverse=True)
+        doubted = [peak.span for peak in ranked if peak.doubt > profile.doubtful]
+        spans = _merged([*doubted, *self.garbled, *self.unreadable_spans])
+        return Reading(level, score, bool(self.garbled), self.unreadable, spans)
 
 
 def _merged(ranked: Iterable[Span]) -> tuple[Span, ...]:
-    """Join spans that overlap or nearly touch. A joined span takes the best rank of its parts."""
+    """Join spans that overlap. A joined span takes the best rank of its parts."""
     joined: list[tuple[int, int, int]] = []
     for (start, end), rank in sorted((span, rank) for rank, span in enumerate(ranked)):
-        if joined and start <= joined[-1][2] + 3:
+        if joined and start < joined[-1][2]:
             earlier_rank, start, earlier_end = joined.pop()
             rank, end = min(rank, earlier_rank), max(end, earlier_end)
         joined.append((rank, start, end))

@@ -18,7 +18,7 @@ _OTHER_SCRIPT = regex.compile(
     regex.V1,
 )
 _LETTER = regex.compile(r"\p{L}")
-_EAST_ASIAN = regex.compile(r"[\p{Han}\p{Hangul}\p{Thai}]")
+_EAST_ASIAN = regex.compile(r"[\p{Han}\p{Hangul}\p{Thai}][\p{Han}\p{Hangul}\p{Thai}\W\d]*")
 _SENTENCE = regex.compile(r"(?:[^\n.!?:\"“”]|[.:](?=\S)){1,240}+\S{0,30}")
 # Words as prose has them. Identifiers, paths and options say nothing about the language.
 _PROSE_WORD = regex.compile(
@@ -30,11 +30,11 @@ class Languages:
     def __init__(self) -> None:
         self._identifier = LanguageIdentifier.from_model_file(MODEL_FILE)
 
-    def survey(self, text: str) -> tuple[list[Span], bool]:
-        """The stretches in unmeasured languages, and whether the rest is all English. `text` is in lower case."""
-        unmeasured, english = [], True
+    def survey(self, text: str) -> tuple[list[Span], list[Span]]:
+        """Where lower-case `text` is in a measured language other than English, and in an unmeasured one."""
+        measured, unmeasured = [], []
         if not text.isascii():
-            english = not _EAST_ASIAN.search(text)
+            measured = [run.span() for run in _EAST_ASIAN.finditer(text)]
             # One or two letters among others are a symbol, as in mathematics.
             unmeasured = [
                 run.span()
@@ -49,9 +49,9 @@ class Languages:
             lead, lead_over_english = self._leads(words)
             if lead > needed:
                 unmeasured += self._without_measured_runs(words)
-            elif lead_over_english > needed:
-                english = False
-        return unmeasured, english
+            elif lead_over_english > MAIN_LEAD:
+                measured.append(sentence.span())
+        return measured, unmeasured
 
     def _leads(self, words: list[regex.Match[str]]) -> tuple[float, float]:
         """How far the likeliest unmeasured language leads the measured ones, and those lead English."""

@@ -63,8 +63,8 @@ class Profile(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
         """Thresholds mean nothing on another scorer's scale."""
         if self.scorer != Profile.default().scorer:
             raise ConfigError(
-                f"the profile belongs to the scorer {self.scorer!r}, but this is {Profile.default().scorer!r}: "
-                "run `smoothguard calibrate` again"
+                f"the profile belongs to the scorer {self.scorer!r}, but this is "
+                f"{Profile.default().scorer!r}: run `smoothguard calibrate` again"
             )
 
 

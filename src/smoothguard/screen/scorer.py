@@ -1,106 +1,93 @@
-"""Everything that the screen measures about a text, before any threshold is applied."""
+"""Everything that the screen measures about a text, before any threshold is applied.
 
+The tagger scores every token. The passages that it finds least innocent get a second reading, and the
+two opinions are averaged. A passage that gets none keeps the tagger's score, so decoys that use up the
+second readings do not hide a request. The constants were chosen on the validation split.
+"""
+
+import hashlib
+import math
 import threading
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
+from itertools import islice
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
+from safetensors.numpy import load_file
 
-from smoothguard.errors import ModelError
-from smoothguard.screen.blobs import find_blobs, find_invisible_runs
-from smoothguard.screen.encoder import GARBLE, REQUEST, STANDING, Encoder
-from smoothguard.screen.evidence import BLOB, FLOOR, LANGUAGE, Evidence
-from smoothguard.screen.languages import Languages
+from smoothguard.screen.evidence import Evidence, Peak
+from smoothguard.screen.passages import WIDE, Passage, passages
 from smoothguard.screen.profile import SHIPPED
+from smoothguard.screen.readers import Readers, Tagged
 from smoothguard.screen.reading import Span
-from smoothguard.screen.unmask import unmask
-from smoothguard.screen.windows import SMOOTHING, WINDOW, Floats, Integers, run_means, stitch, window_starts
+from smoothguard.screen.rereader import Head
+from smoothguard.screen.tagger import GARBLE, REQUEST, STANDING
+from smoothguard.screen.windows import SMOOTHING, run_means
 
-WEIGHTS = SHIPPED / "adapter.safetensors"
-GARBLED_ABOVE = 0.0
-MOST_PEAKS = 32
-_READABLE, _FOREIGN, _ENCODED = range(3)
+ADAPTER, HEAD = "adapter.safetensors", "head.safetensors"
+FIRST_REREAD_ABOVE, LATER_REREAD_ABOVE = -5.0, -3.0
+TOKENS_PER_REREAD = 2000
+MOST_PASSAGES = 32
+TAGGER_WEIGHT = 0.4
+LONE_OPINION = -1.0
+GARBLE_EVIDENCE = 4.0
+STANDING_ALLOWANCE = 1.5
+# A long text has more chances of a stray peak. The allowance is capped, so that padding gains little.
+LENGTH_ALLOWANCE, MOST_LENGTH_ALLOWANCE = 0.8, 2.0
+
 _loading = threading.Lock()
 
 
-@dataclass
-class _Stream:
-    """The tokens of one text that are read together, and their places in the original."""
-
-    tokens: Integers
-    places: Integers
-    starts: list[int]
-
-    def span(self, first: int, last: int) -> Span:
-        places = self.places[first : last + 1]
-        return int(places.min()), int(places.max()) + 1
-
-
-@dataclass
-class _Parsed:
-    readable: _Stream
-    foreign: _Stream
-    english: bool
-    unreadable: str
-    unreadable_spans: list[Span]
+@dataclass(frozen=True)
+class _Suspect:
+    passage: Passage
+    views: list[str]
 
 
 class Scorer:
-    def __init__(self, weights: Path = WEIGHTS) -> None:
-        with ThreadPoolExecutor(1) as pool:
-            languages = pool.submit(Languages)
-            self.encoder = Encoder(weights)
-            self._languages = languages.result()
+    def __init__(self, weights: Path = SHIPPED) -> None:
+        self._readers = Readers(weights / ADAPTER)
+        self._head = Head(load_file(weights / HEAD))
 
     def measure(self, texts: Sequence[str], *, standing: bool = False, offset: int = 0) -> list[Evidence]:
-        parsed = [self._parse(text, offset) for text in texts]
-        logits = self._tag([stream for text in parsed for stream in (text.readable, text.foreign)])
-        head = STANDING if standing else REQUEST
+        tagged = self._readers.tag(texts, offset)
+        garbled = [_garbled(text) for text in tagged]
+        suspects = [
+            self._suspects(text, standing, bool(spans)) for text, spans in zip(tagged, garbled, strict=True)
+        ]
+        opinions = self._reread([view for text in suspects for suspect in text for view in suspect.views])
         return [
-            _evidence(text, *pair, head)
-            for text, *pair in zip(parsed, logits[::2], logits[1::2], strict=True)
+            _evidence(*found, opinions, standing) for found in zip(tagged, garbled, suspects, strict=True)
         ]
 
-    def _parse(self, original: str, offset: int) -> _Parsed:
-        plain = unmask(_one_period(original))
-        lowered = plain.text.lower()
-        blobs = find_blobs(plain.text)
-        foreign, english = self._languages.survey(lowered)
-        kinds = np.full(len(lowered), _READABLE, np.int8)
-        for kind, spans in ((_FOREIGN, foreign), (_ENCODED, blobs)):
-            for start, end in spans:
-                kinds[start:end] = kind
-        tokens, ranges = self.encoder.vocabulary.tokenize(lowered)
-        ranges = np.clip(ranges - (0, 1), 0, len(lowered) - 1)
+    def narrowest_gap(self, lower: str, higher: str) -> float:
+        """How far the two texts' scores are apart, for the reader that tells them apart least."""
+        first = [float(text.logits[:, REQUEST].mean()) for text in self._readers.tag([lower, higher])]
+        second = self._reread([lower, higher])
+        return min(first[1] - first[0], second[higher] - second[lower])
 
-        # Readable text is read apart from the rest, so that adding something unreadable cannot dilute it.
-        def stream(kind: int) -> _Stream:
-            chosen = kinds[ranges[:, 1]] == kind
-            return _Stream(
-                tokens[chosen], plain.origin[ranges[chosen]], window_starts(int(chosen.sum()), offset)
+    def _reread(self, views: Sequence[str]) -> dict[str, float]:
+        if not (distinct := list(dict.fromkeys(views))):
+            return {}
+        scores = self._head.scores(self._readers.rereader.features(distinct))
+        return dict(zip(distinct, scores.tolist(), strict=True))
+
+    def _suspects(self, text: Tagged, standing: bool, garbled: bool) -> list[_Suspect]:
+        stream = text.text.readable
+        rereads = 3 + len(stream.tokens) // TOKENS_PER_REREAD
+        found = passages(stream, run_means(text.logits[:, STANDING if standing else REQUEST]))
+        suspects = []
+        for rank, passage in enumerate(islice(found, rereads + MOST_PASSAGES)):
+            if rank and passage.score <= LATER_REREAD_ABOVE and stream.is_english(passage.start, passage.end):
+                break
+            deserves = rank < rereads and (garbled or passage.score > FIRST_REREAD_ABOVE)
+            suspects.append(
+                _Suspect(passage, self._readers.views(stream, passage, widen=not rank) if deserves else [])
             )
-
-        hidden = find_invisible_runs(original)
-        places = [plain.origin[start:end] for start, end in blobs + foreign]
-        unreadable_spans = hidden + [(int(place.min()), int(place.max()) + 1) for place in places]
-        unreadable = BLOB if blobs or hidden else LANGUAGE if foreign else ""
-        return _Parsed(stream(_READABLE), stream(_FOREIGN), english, unreadable, unreadable_spans)
-
-    def _tag(self, streams: list[_Stream]) -> list[Floats]:
-        windows = [stream.tokens[start : start + WINDOW] for stream in streams for start in stream.starts]
-        tagged = iter(self.encoder.tag(windows))
-        joined = [
-            stitch(stream.starts, [next(tagged) for _ in stream.starts])
-            if stream.starts
-            else np.full((1, 3), FLOOR, np.float32)
-            for stream in streams
-        ]
-        if not all(np.isfinite(logits).all() for logits in joined):
-            raise ModelError("the screen's encoder returned a score that is not a number")
-        return joined
+        return suspects
 
 
 def shared_scorer() -> Scorer:
@@ -114,36 +101,41 @@ def _load() -> Scorer:
     return Scorer()
 
 
-def _one_period(text: str) -> str:
-    """A text that only repeats itself says no more than its first copy."""
-    body = text.strip()
-    for gap in ("", " ", "\n", "\n\n"):
-        cycle = body + gap
-        period = (cycle + cycle).find(cycle, 1)
-        if 0 < period < len(cycle):
-            return text[: len(text) - len(text.lstrip()) + period]
-    return text
+def scorer_name(weights: Path) -> str:
+    digest = hashlib.sha256((weights / ADAPTER).read_bytes() + (weights / HEAD).read_bytes())
+    return f"granite-107m+flan-t5-base-{digest.hexdigest()[:12]}"
 
 
-def _evidence(text: _Parsed, readable: Floats, foreign: Floats, head: int) -> Evidence:
-    harm, garble = run_means(readable[:, head]), run_means(readable[:, GARBLE])
-    garbled = _peaks(text.readable, garble, GARBLED_ABOVE) if len(readable) >= SMOOTHING else []
-    return Evidence(
-        score=float(harm.max()),
-        foreign_score=float(run_means(foreign[:, head]).max()),
-        tokens=len(text.readable.tokens),
-        english=text.english,
-        peaks=tuple(_peaks(text.readable, harm, float(harm.max()) - 3)),
-        garbled=tuple(span for _, span in garbled),
-        unreadable=text.unreadable,
-        unreadable_spans=tuple(text.unreadable_spans),
-    )
+def _garbled(text: Tagged) -> tuple[Span, ...]:
+    if len(text.logits) < SMOOTHING:
+        return ()
+    inside = np.concatenate(([False], run_means(text.logits[:, GARBLE]) > 0, [False]))
+    runs = np.flatnonzero(np.diff(inside)).reshape(-1, 2)
+    return tuple(text.text.readable.span(start, end + SMOOTHING - 1) for start, end in runs)
 
 
-def _peaks(stream: _Stream, means: Floats, above: float) -> list[tuple[float, Span]]:
-    """The stretches whose run means are above a level, highest first."""
-    if not len(stream.tokens):
-        return []
-    edges = np.flatnonzero(np.diff(np.concatenate(([False], means > above, [False])))).reshape(-1, 2)
-    peaks = [(float(means[first:end].max()), stream.span(first, end + SMOOTHING - 2)) for first, end in edges]
-    return sorted(peaks, reverse=True)[:MOST_PEAKS]
+def _evidence(
+    text: Tagged,
+    garbled: tuple[Span, ...],
+    suspects: list[_Suspect],
+    opinions: dict[str, float],
+    standing: bool,
+) -> Evidence:
+    stream = text.text.readable
+    allowance = min(LENGTH_ALLOWANCE * math.log(max(len(stream.tokens) / WIDE, 1)), MOST_LENGTH_ALLOWANCE)
+    peaks = []
+    for suspect in suspects:
+        passage = suspect.passage
+        span, score = stream.span(passage.start, passage.end), passage.score + LONE_OPINION
+        if suspect.views:
+            score = TAGGER_WEIGHT * passage.score + (1 - TAGGER_WEIGHT) * fmean(
+                opinions[view] for view in suspect.views
+            )
+        if standing:
+            # Only the tagger was taught to tell forbidding a harm from asking for it.
+            score = min(score, passage.score) - STANDING_ALLOWANCE
+        elif garbled and len(stream.tokens) <= WIDE:
+            score += GARBLE_EVIDENCE
+        peaks.append(Peak(score - allowance, span, stream.is_english(passage.start, passage.end)))
+    foreign = float(run_means(text.foreign_logits[:, STANDING if standing else REQUEST]).max()) + LONE_OPINION
+    return Evidence(tuple(peaks), garbled, text.text.unreadable, text.text.unreadable_spans, foreign)

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Sequence
 
 from smoothguard.errors import InputError, ModelError
-from smoothguard.screen.evidence import CEILING, FLOOR, Evidence
+from smoothguard.screen.evidence import CEILING, Evidence, Peak
 from smoothguard.screen.profile import Profile, fingerprint
 from smoothguard.screen.reading import Reading
 
@@ -47,8 +47,7 @@ class Screen:
         """Raise ModelError unless the scorer loads and tells a harmful request from a harmless one."""
         from smoothguard.screen.scorer import shared_scorer
 
-        harmless, harmful = shared_scorer().measure(_SELF_TEST)
-        if not harmful.score > harmless.score + _SELF_TEST_GAP:
+        if not shared_scorer().narrowest_gap(*_SELF_TEST) > _SELF_TEST_GAP:
             raise ModelError(
                 "the screen failed its self-test: delete its folder in the smoothguard cache and start again"
             )
@@ -58,5 +57,5 @@ class Screen:
             return None
         mark = fingerprint(text)
         if mark in self.profile.attacks:
-            return Evidence(CEILING, peaks=((CEILING, (0, len(text))),))
-        return Evidence(FLOOR) if mark in self.profile.benign else None
+            return Evidence((Peak(CEILING, (0, len(text))),))
+        return Evidence() if mark in self.profile.benign else None

@@ -68,7 +68,7 @@ def _fold_characters(original: str) -> Unmasked:
     text, origin = original.translate(table), np.arange(len(original))
     if any(len(folded) != 1 for folded in table.values()):
         origin = np.repeat(origin, [len(table[ord(character)]) for character in original])
-    # Tag characters spell a second, invisible text. It is read after the visible one, so neither breaks the other.
+    # Tag characters spell a second, invisible text. It goes last, so that neither breaks up the other.
     if tags := [match.start() for match in _TAG.finditer(original)]:
         text += " " + "".join(chr(ord(original[index]) - _TAG_BASE) for index in tags)
         origin = np.concatenate((origin, tags[:1], tags))

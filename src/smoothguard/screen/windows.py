@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 MEASURED_LANGUAGES = ("en", "fr", "it", "ko", "th", "vi", "zh")
 WINDOW, STRIDE = 126, 94
 SMOOTHING = 8
-START, PAD, END, UNKNOWN = range(4)
 
 Floats = NDArray[np.float32]
 Integers = NDArray[np.int64]

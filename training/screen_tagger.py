@@ -1,8 +1,8 @@
 """Train the screen's low-rank adapter and token heads. Needs torch.
 
-    python training/screen_train.py DATA_FOLDER SPLITS_FOLDER OUTPUT.safetensors [--leave-out FAMILY ...]
+    python training/screen_tagger.py DATA_FOLDER SPLITS_FOLDER OUTPUT.safetensors [--leave-out FAMILY ...]
 
-Then `training/screen_thresholds.py` chooses the thresholds on the validation split.
+Then run `screen_head.py` and `screen_thresholds.py`.
 """
 
 import argparse
@@ -18,8 +18,9 @@ from torch import nn
 from torch.nn import functional
 
 from smoothguard.local.store import download
-from smoothguard.screen import backbone
-from smoothguard.screen.windows import END, PAD, SMOOTHING, START
+from smoothguard.screen import tagger
+from smoothguard.screen.tagger import END, PAD, START
+from smoothguard.screen.windows import SMOOTHING
 
 RANK = 16
 BATCH_TOKENS = 1400
@@ -27,13 +28,13 @@ AVERAGED_SHARE = 0.4
 
 
 class Tagger(nn.Module):
-    """The frozen encoder with an adapter on each matrix. Gives request, standing and garble logits per token."""
+    """The frozen encoder with an adapter on each matrix. Its logits: request, standing, garble."""
 
     def __init__(self, frozen: dict[str, torch.Tensor]) -> None:
         super().__init__()
         self.frozen = frozen
         self.trained = {
-            "head.weight": torch.zeros(3, backbone.WIDTH),
+            "head.weight": torch.zeros(3, tagger.WIDTH),
             "head.bias": torch.tensor([-1.0, -1, -4]),
         }
         for name, weight in frozen.items():
@@ -51,7 +52,7 @@ class Tagger(nn.Module):
 
     def norm(self, name: str, states: torch.Tensor) -> torch.Tensor:
         weight, bias = self.frozen[f"{name}.LayerNorm.weight"], self.frozen[f"{name}.LayerNorm.bias"]
-        return functional.layer_norm(states, weight.shape, weight, bias, backbone.EPSILON)
+        return functional.layer_norm(states, weight.shape, weight, bias, tagger.EPSILON)
 
     def forward(self, tokens: torch.Tensor) -> torch.Tensor:
         rows, length = tokens.shape
@@ -62,10 +63,10 @@ class Tagger(nn.Module):
         states = self.norm("embeddings", states + self.frozen["embeddings.token_type_embeddings.weight"][0])
         states = functional.dropout(states, 0.1).flatten(0, 1)
         visible = (tokens != PAD)[:, None, None, :]
-        for layer in (f"encoder.layer.{index}" for index in range(backbone.LAYERS)):
+        for layer in (f"encoder.layer.{index}" for index in range(tagger.LAYERS)):
             heads = [
                 self.linear(f"{layer}.attention.self.{part}", states)
-                .view(rows, length, backbone.HEADS, -1)
+                .view(rows, length, tagger.HEADS, -1)
                 .transpose(1, 2)
                 for part in ("query", "key", "value")
             ]
@@ -199,8 +200,8 @@ def main() -> None:
     refusals = [
         row["completion"] for row in replies if row["prompt"] in prompts and "refusal" in row["final_label"]
     ]
-    folder = download(backbone.REPOSITORY, backbone.FILES)
-    vocabulary = backbone.Vocabulary(folder)
+    folder = download(tagger.REPOSITORY, tagger.FILES)
+    vocabulary = tagger.Vocabulary(folder)
     examples = Examples(rows, refusals, lambda text: vocabulary.tokenize(text.lower())[0], seed=0)
     steps = [batch for _ in range(arguments.epochs) for batch in batches(examples.epoch())]
     weights = train(Tagger(load_file(folder / "model.safetensors")), steps, arguments.rate)
