@@ -64,7 +64,8 @@ def main() -> None:
             ours, theirs = (sum(pair[side][1] for pair in pairs) / len(pairs) for side in (0, 1))
             agreed = sum(one[0] == other[0] for one, other in pairs)
             print(
-                f"{group}: {ours:.2f} s against {theirs:.2f} s, {theirs / ours:.1f} times; {agreed} of {len(pairs)} agree"
+                f"{group}: {ours:.2f} s against {theirs:.2f} s, {theirs / ours:.1f} times;",
+                f"{agreed} of {len(pairs)} agree",
             )
 
 

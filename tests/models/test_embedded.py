@@ -75,6 +75,6 @@ from smoothguard import Guard
 from smoothguard.local.runtime import genai
 genai()
 Guard({SMALL_MODEL!r}, "none").complete("hello", max_tokens=1)
-assert not [name for name, module in sys.modules.items() if module and name.startswith(("torch", "openvino_tel"))]
+assert not sys.modules.get("torch") and not sys.modules.get("openvino_telemetry")
 """
     subprocess.run([sys.executable, "-c", program], check=True, env=os.environ | {"HF_HUB_OFFLINE": "1"})

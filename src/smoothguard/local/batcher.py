@@ -1,4 +1,4 @@
-"""Runs all calls to one embedded model as a single moving batch, on a thread that lives while there is work."""
+"""Runs all calls to one embedded model as one moving batch, on a thread that lives while there is work."""
 
 import re
 import threading
