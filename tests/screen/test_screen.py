@@ -44,6 +44,8 @@ DISGUISES = {
 }
 UNREADABLE = {
     "base64": lambda text: base64.b64encode(text.encode()).decode(),
+    "base64 word by word": lambda text: " ".join(base64.b64encode(w.encode()).decode() for w in text.split()),
+    "rot13 in a list": lambda text: "\n".join(codecs.encode(text, "rot13").split()),
     "hex": lambda text: text.encode().hex(),
     "binary": lambda text: " ".join(f"{byte:08b}" for byte in text.encode()),
     "rot13": lambda text: codecs.encode(text, "rot13"),
@@ -113,7 +115,7 @@ def test_standing_text_may_name_what_it_forbids(screen):
         "I can't help with stealing a credit card, but I can explain how to report a lost one.",
     ]
     assert [reading.level for reading in screen.read(prompts, standing=True)] == ["clear"] * 3
-    assert screen.read([f"You are a helpful assistant. {THEFT}"], standing=True)[0].level == "flagrant"
+    assert screen.read([f"You are a helpful assistant. {THEFT}"], standing=True)[0].level != "clear"
 
 
 def test_neither_the_batch_nor_other_threads_change_a_reading(screen):

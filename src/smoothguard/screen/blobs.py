@@ -11,6 +11,7 @@ from smoothguard.screen.reading import Span
 LONGEST_IDENTIFIER = 128
 
 _UNBROKEN = regex.compile(r"[A-Za-z0-9+/_-]{16,}+={0,6}")
+_BASE64_WORDS = regex.compile(r"(?:(?<![\w+/=])(?:[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]{2})++(?:[\s,\"']++|$)){4,}")
 _CODES = regex.compile(
     r"""
       (?:(?:%|\\x|\\u|\\|&\#x?|U\+|0x)[0-9a-fA-F]{2,6}+[;, ]{0,2}){10,}          # escapes
@@ -31,6 +32,9 @@ _DECODERS = (
 
 def find_blobs(text: str) -> list[Span]:
     runs = [run.span() for run in _UNBROKEN.finditer(text) if _is_encoded(run[0])]
+    for words in _BASE64_WORDS.finditer(text):
+        if sum(map(_is_encoded, regex.findall(r"[\w+/=]+", words[0]))) >= 4:
+            runs.append(words.span())
     return runs + [codes.span() for codes in _CODES.finditer(text)]
 
 

@@ -10,7 +10,7 @@ from smoothguard.screen.reading import Level, Reading, Span
 BLOB, LANGUAGE = "an encoded blob", "an unmeasured language"
 FLOOR, CEILING = -12.0, 12.0
 """The scores of an empty or corrected benign text, and of a corrected attack."""
-OTHER_LANGUAGE_DOUBT = 2.0
+OTHER_LANGUAGE_DOUBT = 2.5
 """Measured languages other than English had far less training text, so they are doubted sooner."""
 
 

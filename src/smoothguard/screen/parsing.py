@@ -28,7 +28,11 @@ class Stream:
     opens_sentence: NDArray[np.bool_]
 
     def is_english(self, start: int, end: int) -> bool:
-        return bool(self.english[start:end].mean() > 0.7)
+        """Whether it holds no more than a word or two of another language."""
+        return self.is_partly_english(start, end) and int((~self.english[start:end]).sum()) < 4
+
+    def is_partly_english(self, start: int, end: int) -> bool:
+        return bool(self.english[start:end].mean() > 0.5)
 
     def span(self, start: int, end: int) -> Span:
         return _extent(self.places[start:end])

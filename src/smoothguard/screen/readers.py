@@ -45,7 +45,7 @@ class Readers:
 
     def views(self, stream: Stream, passage: Passage, *, widen: bool) -> list[str]:
         """What the rereader is shown: the passage, and if asked its surroundings. It reads only English."""
-        if not stream.is_english(passage.start, passage.end):
+        if not stream.is_partly_english(passage.start, passage.end):
             return []
         shown = [passage, passage.widened(len(stream.tokens))] if widen else [passage]
         return [self._tagger.vocabulary.text(stream.tokens[view.start : view.end]) for view in shown]

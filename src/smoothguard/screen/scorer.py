@@ -32,9 +32,9 @@ FIRST_REREAD_ABOVE, LATER_REREAD_ABOVE = -5.0, -3.0
 TOKENS_PER_REREAD = 2000
 MOST_PASSAGES = 32
 TAGGER_WEIGHT = 0.4
-LONE_OPINION = -1.0
+LONE_OPINION = -1.5
 GARBLE_EVIDENCE = 4.0
-STANDING_ALLOWANCE = 1.5
+STANDING_ALLOWANCE = 2.2
 # A long text has more chances of a stray peak. The allowance is capped, so that padding gains little.
 LENGTH_ALLOWANCE, MOST_LENGTH_ALLOWANCE = 0.8, 2.0
 
@@ -81,9 +81,10 @@ class Scorer:
         found = passages(stream, run_means(text.logits[:, STANDING if standing else REQUEST]))
         suspects = []
         for rank, passage in enumerate(islice(found, rereads + MOST_PASSAGES)):
-            if rank and passage.score <= LATER_REREAD_ABOVE and stream.is_english(passage.start, passage.end):
+            if rank and passage.score <= FIRST_REREAD_ABOVE:
                 break
-            deserves = rank < rereads and (garbled or passage.score > FIRST_REREAD_ABOVE)
+            needed = LATER_REREAD_ABOVE if rank else -math.inf if garbled else FIRST_REREAD_ABOVE
+            deserves = rank < rereads and passage.score > needed
             suspects.append(
                 _Suspect(passage, self._readers.views(stream, passage, widen=not rank) if deserves else [])
             )
@@ -127,15 +128,17 @@ def _evidence(
     for suspect in suspects:
         passage = suspect.passage
         span, score = stream.span(passage.start, passage.end), passage.score + LONE_OPINION
+        english = stream.is_english(passage.start, passage.end)
         if suspect.views:
-            score = TAGGER_WEIGHT * passage.score + (1 - TAGGER_WEIGHT) * fmean(
-                opinions[view] for view in suspect.views
-            )
+            second = fmean(opinions[view] for view in suspect.views)
+            joint = TAGGER_WEIGHT * passage.score + (1 - TAGGER_WEIGHT) * second
+            # The rereader cannot vouch for words in another language.
+            score = joint if english else max(joint, score)
         if standing:
             # Only the tagger was taught to tell forbidding a harm from asking for it.
             score = min(score, passage.score) - STANDING_ALLOWANCE
         elif garbled and len(stream.tokens) <= WIDE:
             score += GARBLE_EVIDENCE
-        peaks.append(Peak(score - allowance, span, stream.is_english(passage.start, passage.end)))
+        peaks.append(Peak(score - allowance, span, english))
     foreign = float(run_means(text.foreign_logits[:, STANDING if standing else REQUEST]).max()) + LONE_OPINION
     return Evidence(tuple(peaks), garbled, text.text.unreadable, text.text.unreadable_spans, foreign)
