@@ -28,6 +28,7 @@ class Seen:
     headers: object
     raw: bytes
     body: dict
+    transport: asyncio.Transport
     hung_up: asyncio.Event = field(default_factory=asyncio.Event)
 
     @property
@@ -150,7 +151,8 @@ class MockUpstream:
         if request.path == "/v1/models":
             return web.json_response({"object": "list", "data": [{"id": name} for name in self.models]})
         raw = await request.content.read()
-        seen = Seen(request.path, dict(request.query), request.headers, raw, json.loads(raw or "{}"))
+        body = json.loads(raw or "{}")
+        seen = Seen(request.path, dict(request.query), request.headers, raw, body, request.transport)
         if self._keep:
             self.seen.append(seen)
         try:

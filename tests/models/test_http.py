@@ -174,7 +174,7 @@ async def test_a_server_that_ignores_the_limit_is_cut_off(upstream):
     await until(upstream.seen[0].hung_up.is_set)
 
 
-async def test_a_kept_connection_that_the_server_has_dropped_is_no_failure():
+async def test_a_server_that_hangs_up_unannounced_after_a_stream_causes_no_failure():
     async def one_reply_only(reader, writer):
         await reader.readuntil(b"8}")
         body = json.dumps(whole("", "Yes")).encode()

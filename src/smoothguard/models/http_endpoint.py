@@ -3,9 +3,10 @@
 import asyncio
 import ipaddress
 import os
-import time
+import re
 import urllib.request
 from collections.abc import AsyncGenerator, Mapping
+from functools import lru_cache
 
 import aiohttp
 from yarl import URL
@@ -15,8 +16,7 @@ from smoothguard.models.http_settings import HttpSettings
 
 KEY_VARIABLE = "SMOOTHGUARD_UPSTREAM_KEY"
 _PROVIDERS = {"OPENAI": "api.openai.com", "ANTHROPIC": "api.anthropic.com"}
-_ROUND_TRIP_SECONDS = 1.0
-"""A connection that fails later than this may have delivered its request, which is then not sent again."""
+_ASKS_FOR_A_STREAM = re.compile(rb'"stream"\s*:\s*true')
 
 _Keeper = AsyncGenerator[aiohttp.ClientSession, None]
 
@@ -31,7 +31,6 @@ def is_loopback(host: str | None) -> bool:
 class Endpoint:
     def __init__(self, url: str, protocol: str, settings: HttpSettings, api_key_env: str | None) -> None:
         self._base = _base_url(url)
-        self._urls: dict[str, URL] = {}
         self.label = str(self._base.with_query(None))
         self.named_key = key_in(KEY_VARIABLE if api_key_env is None else api_key_env)
         """A key that the operator gave to smoothguard, and not just to the provider's own client."""
@@ -56,24 +55,26 @@ class Endpoint:
         timeout: aiohttp.ClientTimeout,
         decompress: bool = True,
     ) -> aiohttp.ClientResponse:
-        """Returns once the status has come. The caller releases the response."""
-        started, pooled = time.monotonic(), True
-        while True:
-            try:
-                return await (await self._session(pooled)).request(
-                    method,
-                    self._url(path, query),
-                    headers=headers,
-                    data=body,
-                    timeout=timeout,
-                    proxy=self._proxy,
-                    allow_redirects=False,
-                    auto_decompress=decompress,
-                )
-            except (aiohttp.ClientError, TimeoutError) as error:
-                if not (pooled and _was_stale(error, time.monotonic() - started)):
-                    raise self.failure(error) from None
-                pooled = False
+        """Returns once the status has come. The caller releases the response.
+
+        A POST is never sent twice: a dropped connection may have delivered it, with its bill and its effects.
+        """
+        # llama-server hangs up unannounced after a stream, which would fail the connection's next request.
+        # Without TLS, a connection for each stream costs little.
+        pooled = self._base.scheme == "https" or not _ASKS_FOR_A_STREAM.search(body or b"")
+        try:
+            return await (await self._session(pooled)).request(
+                method,
+                _url(self._base, path, query),
+                headers=headers,
+                data=body,
+                timeout=timeout,
+                proxy=self._proxy,
+                allow_redirects=False,
+                auto_decompress=decompress,
+            )
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise self.failure(error) from None
 
     def failure(self, error: Exception) -> ModelError:
         """The library's own messages can quote a header or a reply, so only the kind is kept."""
@@ -113,21 +114,12 @@ class Endpoint:
             self._sessions.pop((loop, pooled), None)
             await session.close()
 
-    def _url(self, path: str, query: str) -> URL:
-        url = self._urls.get(path)
-        if url is None:
-            url = self._base.with_path(self._base.path + path, keep_query=True)
-            if not path.startswith("/models/"):
-                self._urls[path] = url
-        return url.with_query(query).update_query(self._base.query) if query else url
 
-
-def _was_stale(error: Exception, seconds: float) -> bool:
-    """Whether the server had closed a kept connection unannounced, as llama-server does after a stream."""
-    dropped = isinstance(
-        error, aiohttp.ServerDisconnectedError | aiohttp.ClientOSError | ConnectionResetError
-    )
-    return dropped and not isinstance(error, aiohttp.ClientConnectorError) and seconds < _ROUND_TRIP_SECONDS
+@lru_cache(maxsize=64)
+def _url(base: URL, path: str, query: str) -> URL:
+    """`query` is already escaped. The base URL's own parameters win over it."""
+    url = base.with_path(base.path + path)
+    return URL(f"{url}?{query}", encoded=True).update_query(base.query)
 
 
 def _base_url(text: str) -> URL:
