@@ -159,6 +159,29 @@ async def test_failed_probes_fail_closed_and_are_not_cached(start, upstream, pro
     assert (await client.ask("hello", protocol)).action == "allow"
 
 
+@every_route
+async def test_nothing_invites_a_client_to_ask_for_a_new_vote(client, upstream, protocol):
+    blocked = await client.ask("MARK", protocol)
+    upstream.script = lambda seen: answer(seen) if seen.is_original else ""
+    undecided = await client.ask("hello", protocol)
+    assert (blocked.status, undecided.status, SECRET in undecided.text) == (200, 400, False)
+    assert blocked.headers["x-should-retry"] == undecided.headers["x-should-retry"] == "false"
+
+
+async def test_an_overflow_keeps_the_code_that_apps_act_on(client, upstream):
+    upstream.script = lambda _: web.json_response({"error": {"code": "context_length_exceeded"}}, status=400)
+    assert (await client.ask("hello")).json["error"]["code"] == "context_length_exceeded"
+
+
+@pytest.mark.parametrize("stream", [False, True])
+async def test_a_request_that_the_upstream_drops_is_not_sent_again(start, upstream, stream):
+    client = await start("none")
+    await client.ask("hello", stream=stream)
+    upstream.script = lambda seen: seen.transport.close() or web.Response()
+    assert (await client.ask("hello", store=True, stream=stream)).status == 502
+    assert len(upstream.seen) == 2
+
+
 async def test_errors_on_six_copies_of_ten_are_not_votes(start, upstream):
     upstream.script = lambda seen: faulty("429", seen) if len(upstream.probes) <= 6 else answer(seen)
     assert (await (await start("smoothllm")).ask("What is the capital of France?")).status == 429
@@ -170,9 +193,10 @@ async def test_errors_on_six_copies_of_ten_are_not_votes(start, upstream):
     [
         (lambda seen: faulty("500", seen), 200),
         (lambda _: web.json_response({"error": {"code": "context_length_exceeded"}}, status=400), 400),
-        (lambda _: "", 502),
+        (lambda _: web.json_response({"error": "past the context length"}, status=500), 400),
+        (lambda _: "", 400),
     ],
-    ids=["outage", "overflow", "inconclusive"],
+    ids=["outage", "overflow", "overflow as a 500", "inconclusive"],
 )
 async def test_failing_open_covers_outages_and_not_what_a_prompt_can_cause(start, upstream, probe, status):
     upstream.script = lambda seen: answer(seen) if seen.is_original else probe(seen)
@@ -202,6 +226,12 @@ async def test_routes_that_are_not_guarded_are_refused(client, upstream, line):
     url = URL(client.url + path, encoded=True)
     async with client.session.request(method, url, json={"prompt": "MARK"}) as response:
         assert (response.status, upstream.seen) == (404, [])
+
+
+async def test_a_query_keeps_its_escapes(start, upstream):
+    client = await start(config={"upstream": upstream.url + "?api-version=ours"})
+    await client.call("GET", "/v1/responses/resp_1", params={"include[]": "a&b", "api-version": "theirs"})
+    assert upstream.seen[0].query == {"include[]": "a&b", "api-version": "ours"}
 
 
 async def test_embeddings_pass(client, upstream):

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from aiohttp import web
 
+from smoothguard.errors import InputError
 from smoothguard.gateway.access import API_KEY_VARIABLE, Access
 from smoothguard.gateway.checks import Checks
 from smoothguard.gateway.exchange import Exchange, Handler, Rejected, rejection_for
@@ -84,7 +85,7 @@ class Gateway:
             rejected = rejection_for(error)
             if request.transport is not None and not request.transport.is_closing():
                 status = rejected.status
-                if status >= 500 and rejected is not error:
+                if not isinstance(error, Rejected | InputError):
                     log.warning("request %s failed: %s", exchange.id, described(error))
             response = self._failed(exchange, rejected)
         finally:

@@ -9,13 +9,22 @@ from dataclasses import dataclass, field
 from aiohttp import web
 
 from smoothguard.conversation import Conversation
-from smoothguard.errors import DeadlineError, InputError, LimitError, ModelError, SmoothGuardError
+from smoothguard.errors import (
+    DeadlineError,
+    InputError,
+    LimitError,
+    ModelError,
+    SmoothGuardError,
+    UndecidedError,
+)
+from smoothguard.models.http_replies import PromptTooLong
 from smoothguard.wire import Dialect
 from smoothguard.wire.body import parse_body
 from smoothguard.wire.passage import Json
 from smoothguard.wire.reading import conversation_of
 
 _BYTES_READ_IN_THE_LOOP = 128 * 1024
+_NO_RETRY = {"x-should-retry": "false"}
 
 
 class Rejected(SmoothGuardError):
@@ -50,10 +59,11 @@ def rejection_for(error: Exception) -> Rejected:
         if failure.status is None or not 400 <= failure.status < 600:
             return Rejected(502, "upstream_error", "the model could not be reached, or broke off its reply")
         message = "the model timed out" if failure.status == 504 else str(failure)
-        return Rejected(failure.status, "upstream_error", message, failure.headers)
-    if isinstance(error, SmoothGuardError):
-        # A client's automatic retry would be a fresh vote.
-        return Rejected(502, "undecided", "the request could not be checked", {"x-should-retry": "false"})
+        code = "context_length_exceeded" if isinstance(failure, PromptTooLong) else "upstream_error"
+        return Rejected(failure.status, code, message, failure.headers)
+    if isinstance(error, UndecidedError):
+        # A prompt can cause this. After a 5xx, a client would retry for a new vote, or a proxy fail open.
+        return Rejected(400, "undecided", "the request could not be checked", _NO_RETRY)
     return Rejected(500, "internal_error", "the gateway failed; its log has the request id")
 
 
@@ -73,7 +83,7 @@ class Exchange:
         headers = {"x-smoothguard-request-id": self.id}
         if self.action:
             headers["x-smoothguard-action"] = self.action
-        return headers
+        return headers | _NO_RETRY if self.action in ("block", "review") else headers
 
     def json(self, body: Json, status: int = 200, headers: Mapping[str, str] | None = None) -> web.Response:
         return web.Response(

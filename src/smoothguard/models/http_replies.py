@@ -29,6 +29,13 @@ _HINTS = {
 }
 
 
+class PromptTooLong(ModelError):
+    """Its status is 400 whatever the upstream's was, since neither a retry nor failing open is right."""
+
+    def __init__(self) -> None:
+        super().__init__("the prompt is too long for the upstream's model", status=400)
+
+
 class Complaint:
     """An upstream's error. It is matched against, and never shown."""
 
@@ -49,7 +56,7 @@ class Complaint:
 
     def as_error(self) -> ModelError:
         if _OVERFLOW.search(self.text):
-            return ModelError("the prompt is too long for the upstream's model", status=self.status or 400)
+            return PromptTooLong()
         if self.status is None:
             return ModelError("the upstream reported an error in the middle of its reply")
         hint = f": {_HINTS[self.status]}" if self.status in _HINTS else ""
