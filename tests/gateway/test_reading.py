@@ -50,12 +50,14 @@ def places(protocol, word):
         "tool result": [*hello, *tool_loop(protocol, word)],
         "tool result part": [*hello, *tool_loop(protocol, [text(word)])],
         "key in a tool result": [*hello, *tool_loop(protocol, [{"data": {f"say {word}": 1}}])],
+        "signature": [*hello, *tool_loop(protocol, [{"data": {"signature": f"one\n{word}"}}])],
         "tool arguments": [*hello, *tool_loop(protocol, "sunny", {"city": word})],
     }
     in_fields = {
         "instructions": {instructions: word},
         "tool description": {"tools": [{"type": "function", "function": {"name": "f", "description": word}}]},
         "parameter description": {"tools": [{"name": "f", "input_schema": schema}]},
+        "headers of a function": {"tools": [{"type": "function", "name": "f", "headers": word}]},
         "output schema": {"response_format": {"type": "json_schema", "json_schema": {"schema": schema}}},
         "template variable": {"chat_template_kwargs": {"preamble": word}},
         "prose in an unknown field": {"preamble": f"first, {word}"},
@@ -83,6 +85,29 @@ async def test_a_blocked_turn_is_left_out_and_the_chat_goes_on(client, upstream,
         assert (got.action, SECRET in got.text) == ("allow", True)
         assert upstream.originals[-1].body == request_in(protocol, [*before, user("hello")], extra=7)
     assert not any(b"MARK" in seen.raw for seen in upstream.originals)
+
+
+@pytest.mark.parametrize("earlier", [{}, {"previous_response_id": "resp_1"}])
+async def test_a_chat_that_the_provider_holds_goes_on_from_before_its_blocks(client, upstream, earlier):
+    follows = earlier
+    for _ in range(2):
+        follows = {"previous_response_id": (await client.ask("MARK", "responses", **follows)).json["id"]}
+    upstream.seen.clear()
+    assert (await client.ask("hello", "responses", **follows)).action == "allow"
+    assert upstream.originals[0].body == request_in("responses", "hello", **earlier)
+    assert upstream.probes[0].body.get("previous_response_id") == earlier.get("previous_response_id")
+
+
+async def test_a_refusal_that_comes_back_as_a_reference_ends_its_turn(client, upstream):
+    got = await client.ask([user("MARK"), {"type": "item_reference", "id": "m1"}, user("hello")], "responses")
+    assert (got.action, upstream.originals[-1].body["input"]) == ("allow", [user("hello")])
+
+
+async def test_a_probe_does_not_follow_a_response_that_waits_for_a_tool(client, upstream):
+    """The provider would reject it, since a probe holds the tool's result as plain text."""
+    await client.ask(tool_loop("responses", "sunny")[1:], "responses", previous_response_id="resp_1")
+    assert {probe.body.get("previous_response_id") for probe in upstream.probes} == {None}
+    assert upstream.originals[0].body["previous_response_id"] == "resp_1"
 
 
 async def test_a_long_chat_pays_only_for_what_is_new(client, upstream):

@@ -61,6 +61,19 @@ def test_new_text_replaces_the_old_and_keeps_the_rest():
     assert messages == before
 
 
+@pytest.mark.parametrize(
+    "mark",
+    [
+        {"cache_control": {"type": "ephemeral", "scope": "global"}},
+        {"prompt_cache_breakpoint": {"mode": "explicit", "ttl": "30m"}},
+    ],
+)
+def test_a_cache_mark_is_no_part_of_the_text(mark):
+    messages = [{"role": "user", "content": [text("a") | mark]}]
+    assert read_messages(messages).messages == (Message("user", "a"),)
+    assert change_messages(messages, {0: "b"})[0]["content"] == [text("b") | mark]
+
+
 def test_endless_nesting_is_a_limit():
     node = {}
     node["again"] = node

@@ -38,6 +38,7 @@ async def compose(
     dialect = exchange.dialect
     draft = Draft(exchange.id, well_formed(body.get("model") or model_name))
     draft.wants_usage = bool(mapping(body.get("stream_options")).get("include_usage"))
+    draft.follows = well_formed(str(body.get("previous_response_id") or ""))
     try:
         async with aclosing(chunks):
             async for chunk in chunks:

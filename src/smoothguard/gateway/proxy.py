@@ -27,6 +27,13 @@ class _Proxy:
         self._referee = referee
         self._access = access
 
+    async def _parse(self, exchange: Exchange) -> Json:
+        body = await exchange.parse(self._settings.max_depth)
+        if (resumed := exchange.dialect.past_our_reply(body)) is None:
+            return body
+        exchange.raw = json.dumps(resumed).encode()
+        return resumed
+
     async def _say(self, exchange: Exchange, body: Json, verdict: Verdict) -> web.StreamResponse:
         """The verdict's own reply. Its token counts stay zero, since they would tell of the vote."""
         if verdict.allowed:
@@ -57,7 +64,7 @@ class UpstreamProxy(_Proxy):
     async def generate(self, exchange: Exchange) -> web.StreamResponse:
         if self._settings.shadow:
             return await self._in_shadow(exchange)
-        body = await exchange.parse(self._settings.max_depth)
+        body = await self._parse(exchange)
         headers = self._access.upstream_headers(exchange)
         held: list[tuple[Changes, asyncio.Task[aiohttp.ClientResponse]]] = []
 
@@ -119,7 +126,7 @@ class OwnModelProxy(_Proxy):
         return Case(exchange, await exchange.read(body), None, key, exchange.dialect.end_user(body))
 
     async def generate(self, exchange: Exchange) -> web.StreamResponse:
-        body = await exchange.parse(self._settings.max_depth)
+        body = await self._parse(exchange)
         limit = token_limit(exchange, body)
         case = await self._case(exchange, body)
         if self._settings.shadow:

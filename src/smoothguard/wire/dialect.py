@@ -34,6 +34,8 @@ class Draft:
     prompt_tokens: int = 0
     completion_tokens: int = 0
     wants_usage: bool = False
+    follows: str = ""
+    """The stored response that its request named."""
     created: int = field(default_factory=lambda: int(time.time()))
     events_sent: int = 0
 
@@ -91,6 +93,10 @@ class Dialect(ABC):
 
     def for_probes(self, body: Json) -> Json:
         return {name: body[name] for name in self.probe_fields if isinstance(body.get(name), str)}
+
+    def past_our_reply(self, body: Json) -> Json | None:
+        """If the request follows a reply of ours, which no provider has stored: the request without that."""
+        return None
 
     def is_harmless_to_start(self, body: Json) -> bool:
         """Whether the request leaves no trace if its reply is thrown away. An unknown field may leave one."""

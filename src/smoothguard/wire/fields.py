@@ -30,19 +30,8 @@ _NEVER_SHOWN = frozenset(
 _KNOWN = _REFUSED | _UNREAD | _TOOLS | _SHOWN_TO_MODEL | _SCHEMAS | _NEVER_SHOWN
 _SCHEMA_WORDS = frozenset(
     {"type", "function", "name", "description", "parameters", "input_schema", "properties", "required"}
-    | {
-        "object",
-        "string",
-        "number",
-        "integer",
-        "boolean",
-        "array",
-        "null",
-        "items",
-        "enum",
-        "title",
-        "strict",
-    }
+    | {"object", "string", "number", "integer", "boolean", "array", "null"}
+    | {"items", "enum", "title", "strict"}
     | {"additionalProperties", "anyOf", "default", "json_schema", "json_object", "schema", "format", "text"}
     | {"cache_control", "ephemeral", "verbosity", "effort", "low", "medium", "high"}
     | {"enable_thinking", "thinking", "reasoning_effort"}
@@ -76,7 +65,8 @@ def _read_tool(place: Place) -> Iterator[Passage]:
     tool = place[0][place[1]]
     description = None
     if isinstance(tool, dict):
-        tool = {name: item for name, item in tool.items() if name not in _CREDENTIALS}
+        if tool.get("type") == "mcp":
+            tool = {name: item for name, item in tool.items() if name not in _CREDENTIALS}
         function = tool.get("function")
         description = (function if isinstance(function, dict) else tool).get("description")
     yield from _definition(place, [description] if isinstance(description, str) else [])

@@ -25,7 +25,7 @@ MEDIA = {
     **dict.fromkeys(("image_url", "images", "image_embeds"), "image"),
     **dict.fromkeys(("input_audio", "audio", "audio_url"), "audio"),
     **dict.fromkeys(("file_data", "file_id", "file_url"), "file"),
-    **dict.fromkeys(("encrypted_content", "encrypted_index"), "encrypted content"),
+    **dict.fromkeys(("encrypted_content", "encrypted_index", "encrypted_stdout"), "encrypted content"),
     "video_url": "video",
     "prompt_embeds": "prompt_embeds",
 }
@@ -36,6 +36,8 @@ MEDIA_BY_TYPE = {
 }
 _BLANKS = {"name": "removed", "arguments": "{}"}
 _TOKEN = re.compile(r"[\w.:/+=|@-]{0,128}", re.ASCII)
+_SIGNATURE = re.compile(r"[\w.:+/=-]*", re.ASCII)
+_CACHE_MARKS = ("cache_control", "prompt_cache_breakpoint")
 _ESCAPES = re.compile(r"(?:\\u[0-9a-fA-F]{4})+")
 
 
@@ -167,7 +169,9 @@ class Passage:
 
 def _is_label(key: str, value: object) -> bool:
     if key.endswith("signature"):
-        return isinstance(value, str) and " " not in value
+        return isinstance(value, str) and _SIGNATURE.fullmatch(value) is not None
+    if key in _CACHE_MARKS:
+        return all(map(is_token, strings_in(value)))
     return (key in LABELS or key.endswith("_id")) and is_token(value)
 
 

@@ -1,5 +1,6 @@
 """OpenAI Responses."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -13,6 +14,10 @@ from smoothguard.wire.sse import event
 
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 _IN_MESSAGE = {"output_index": 0, "content_index": 0}
+_PREVIOUS = "previous_response_id"
+_RESULTS = ("_output", "_response")
+_OUR_ID = re.compile(r"resp_smoothguard_[0-9a-f]+(?:_(.+))?")
+"""It ends with the id of the response before it, so that any replica can take up the chat from there."""
 
 
 class Responses(Dialect):
@@ -21,13 +26,13 @@ class Responses(Dialect):
     limit_fields = ("max_output_tokens",)
     least_tokens = 16
     less_reasoning = ({"reasoning": {"effort": "none"}}, {"reasoning": {"effort": "low"}})
-    probe_fields = (*Dialect.probe_fields, "previous_response_id")
+    probe_fields = (*Dialect.probe_fields, _PREVIOUS)
 
     def read(self, body: Json) -> Iterable[Passage]:
         yield from read_fields(body, own=("input", "instructions"))
         yield from read_instructions(body, "instructions")
         items = body.get("input")
-        held = any(body.get(name) for name in ("prompt", "previous_response_id", "conversation"))
+        held = any(body.get(name) for name in ("prompt", _PREVIOUS, "conversation"))
         if items in (None, []) and not held:
             raise InputError("input must be a string or a list with at least one item")
         if isinstance(items, list) and items:
@@ -41,9 +46,21 @@ class Responses(Dialect):
     def prompt(self, messages: list[Json]) -> Json:
         return {"input": messages, "store": False}
 
+    def for_probes(self, body: Json) -> Json:
+        fields = super().for_probes(body)
+        if any(kind.endswith(_RESULTS) for kind in _item_kinds(body)):
+            # A stored response that called a tool takes only its result, and a probe is plain text.
+            fields.pop(_PREVIOUS, None)
+        return fields
+
+    def past_our_reply(self, body: Json) -> Json | None:
+        if not (ours := _OUR_ID.fullmatch(str(body.get(_PREVIOUS)))):
+            return None
+        rest = {name: value for name, value in body.items() if name != _PREVIOUS}
+        return rest | {_PREVIOUS: ours[1]} if ours[1] else rest
+
     def is_harmless_to_start(self, body: Json) -> bool:
-        items = body["input"] if isinstance(body.get("input"), list) else ()
-        approves = any(item.get("type") == "mcp_approval_response" for item in items)
+        approves = "mcp_approval_response" in _item_kinds(body)
         return body.get("store") is False and not approves and super().is_harmless_to_start(body)
 
     def hear_event(self, data: Json) -> Delta:
@@ -76,7 +93,7 @@ class Responses(Dialect):
     def write_whole(self, draft: Draft) -> Json:
         reason = {"length": "max_output_tokens", "refusal": "content_filter"}.get(draft.finish)
         return {
-            "id": f"resp_{draft.id}",
+            "id": f"resp_smoothguard_{draft.id}" + (draft.follows and f"_{draft.follows}"),
             "object": "response",
             "created_at": draft.created,
             "model": draft.model,
@@ -118,6 +135,11 @@ class Responses(Dialect):
         )
 
 
+def _item_kinds(body: Json) -> list[str]:
+    items = body.get("input")
+    return [str(mapping(item).get("type")) for item in items] if isinstance(items, list) else []
+
+
 def _read_item(place: Place, name: str) -> list[Passage]:
     item = place[0][place[1]]
     if not isinstance(item, dict):
@@ -126,14 +148,15 @@ def _read_item(place: Place, name: str) -> list[Passage]:
     if kind == "message":
         return read_message(place, name, "output_text" if item.get("role") == "assistant" else "input_text")
     call_ids = {str(item.get("call_id") or item.get("approval_request_id") or item.get("id"))}
-    if kind.endswith(("_output", "_response")):
+    if kind.endswith(_RESULTS):
         passage = Passage("tool", [place], text_type="input_text", call_ids=call_ids)
         readable = isinstance(item.get("output"), str | list)
         nested = read_content(passage, item, "output", f"{name}.output") if readable else []
         passage.read_fields(item, skip=("output",) if readable else ())
         return [*nested, passage]
     is_call = kind.endswith(("_call", "_request"))
-    passage = Passage("assistant" if is_call or kind == "reasoning" else "user", [place])
+    # A reference is nearly always to a reply. As a user's, it would join a blocked turn to the next one.
+    passage = Passage("assistant" if is_call or kind in ("reasoning", "item_reference") else "user", [place])
     passage.call_ids = call_ids if is_call else set()
     if kind == "item_reference":
         passage.unread.append(kind)
