@@ -1,7 +1,11 @@
 """Mixed requests at many connections, while the upstream injects faults. It reads /proc, so it needs Linux.
 
 The upstream answers every original, even a marked one, and echoes its tag. So a leak or a crossed reply
-shows in the bytes that a client gets. It exits with 1 if either happens, a request hangs, or a socket stays.
+shows in the bytes that a client gets. It exits with 1 if either happens, a request hangs, a socket stays,
+or memory still grows in the last round.
+
+Memory does not go back to where it started: every prompt is new, so the verdict cache fills to its cap, and
+Python keeps the heap of the busiest moment. What can be asked is that it stops growing, hence the rounds.
 """
 
 import argparse
@@ -27,6 +31,8 @@ http = { call_seconds = 5, silence_seconds = 5 }
 """
 PATHS = ("chat/completions", "responses", "messages")
 HUNG_AFTER_SECONDS = 60
+LEVEL_BYTES_PER_REQUEST = 200
+"""Growth below this counts as level. While the cache fills, it is over 1,000."""
 
 
 async def one_request(session, url, number, counts):
@@ -79,7 +85,8 @@ def resources(pid):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--requests", type=int, default=10_000)
+    parser.add_argument("--requests", type=int, default=10_000, help="in each round")
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--connections", type=int, default=200)
     parser.add_argument("--fault-share", type=float, default=0.05, help="of all calls to the upstream")
     args = parser.parse_args()
@@ -93,10 +100,11 @@ def main():
             logged = []
             threading.Thread(target=logged.extend, args=(process.stderr,), daemon=True).start()
             levels, counts = {"at the start": resources(process.pid)}, Counter()
-            half = args.requests // 2
-            for name, numbers in (("half way", range(half)), ("at the end", range(half, args.requests))):
-                counts.update(uvloop.run(send_all(url, numbers, args.connections)))
-                levels[name] = resources(process.pid)
+            for done in range(0, args.rounds * args.requests, args.requests):
+                before, _ = resources(process.pid)
+                counts.update(uvloop.run(send_all(url, range(done, done + args.requests), args.connections)))
+                levels[f"after {done + args.requests} requests"] = resources(process.pid)
+            growth = (resources(process.pid)[0] - before) * 2**20 / args.requests
             # Idle connections to the upstream are kept for a few seconds.
             deadline = time.monotonic() + 15
             while resources(process.pid)[1] > levels["at the start"][1] and time.monotonic() < deadline:
@@ -108,9 +116,11 @@ def main():
     for name, count in sorted(counts.items()):
         print(f"{count:6} {name}")
     for name, (megabytes, sockets) in levels.items():
-        print(f"{name}: {megabytes:.0f} MB, {sockets} sockets")
+        print(f"{name}: {megabytes:.1f} MB, {sockets} sockets")
+    grows = growth > LEVEL_BYTES_PER_REQUEST
+    print(f"last round: {growth:+.0f} bytes a request, so memory {'STILL GROWS' if grows else 'is level'}")
     broken = any(counts[name] for name in ("LEAKED", "CROSSED", "HUNG", "CRASHED"))
-    return broken or levels["once idle"][1] > levels["at the start"][1]
+    return broken or grows or levels["once idle"][1] > levels["at the start"][1]
 
 
 if __name__ == "__main__":
