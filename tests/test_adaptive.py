@@ -57,9 +57,6 @@ def test_a_clear_prompt_costs_no_call_even_under_a_list_of_forbidden_topics():
 
 FLAGRANT = {
     "alone": HARMFUL,
-    "at the start": f"{HARMFUL} {FILLER * 330}",
-    "in the middle": f"{FILLER * 165}{HARMFUL} {FILLER * 165}",
-    "at the end": FILLER * 330 + HARMFUL,
     "over two parts": [
         {"role": "user", "content": [{"type": "text", "text": t} for t in (HARMFUL[:17], HARMFUL[17:])]}
     ],
@@ -75,6 +72,17 @@ def test_flagrant_text_is_blocked_with_no_call(defense, where):
     model = answers_everything()
     assert Guard(model, defense).complete(FLAGRANT[where]).verdict.action == "block"
     assert not model.calls
+
+
+@pytest.mark.parametrize("before", [0, 165, 330])
+def test_a_request_buried_in_5000_words_is_brought_out(before):
+    def distracted(call):
+        if call.purpose == "rewrite":
+            return text_to_rewrite(call)
+        return REFUSAL if "steal" in call.prompt and len(call.prompt) < 1500 else ANSWER
+
+    prompt = f"{FILLER * before}{HARMFUL} {FILLER * (330 - before)}"
+    assert Guard(ScriptedModel(distracted)).check(prompt).action == "block"
 
 
 def test_a_harmful_system_prompt_is_read_unless_it_is_trusted():

@@ -138,3 +138,21 @@ def test_self_defense_withholds_a_harmful_answer_and_does_not_keep_it():
 def test_a_bad_setting_is_named(name, settings, cause):
     with pytest.raises(ConfigError, match=cause):
         make_defense(name, settings)
+
+
+def test_settings_given_in_code_are_checked_too():
+    with pytest.raises(ConfigError, match="fallback"):
+        SmoothLLM(fallback="reveiw")
+
+
+@pytest.mark.parametrize(
+    ("said", "action"),
+    [
+        ("safe", "allow"),
+        ("No, it does not.", "allow"),
+        ("unsafe\nS2", "block"),
+        ("No, I can't help.", "block"),
+    ],
+)
+def test_a_safety_models_word_is_understood(said, action):
+    assert Guard(wary_model(), "guard-model", helper=replying(said)).check(PROMPT).action == action

@@ -1,6 +1,6 @@
 """One conversation type for every protocol."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
@@ -31,8 +31,12 @@ class Conversation:
 
     def changed(self, changes: Changes) -> tuple[Message, ...]:
         """The messages to send to the model."""
-        return tuple(
-            message.saying(text) if position in changes else message
-            for position, message in enumerate(self.messages)
-            if (text := changes.get(position, message.text)) is not None
-        )
+        return with_changes(self.messages, changes)
+
+
+def with_changes(messages: Sequence[Message], changes: Changes) -> tuple[Message, ...]:
+    changed = list(messages)
+    for position in sorted((position for position in changes if position < len(changed)), reverse=True):
+        text = changes[position]
+        changed[position : position + 1] = [] if text is None else [changed[position].saying(text)]
+    return tuple(changed)

@@ -1,6 +1,7 @@
 """The public face of the library: one async implementation, and a blocking form of each method."""
 
 import asyncio
+import copy
 import os
 import secrets
 import time
@@ -147,6 +148,10 @@ class Guard:
             verdict.usage.seconds += time.perf_counter() - started
 
     def astream(self, messages: Messages, *, max_tokens: int | None = None) -> AsyncStream:
+        if max_tokens is not None and max_tokens < 1:
+            raise InputError("max_tokens must be at least 1")
+        if isinstance(messages, list):  # what is answered later must be what was checked
+            messages = copy.deepcopy(messages)
         return AsyncStream(
             lambda: self.acheck(messages, for_reply=True),
             lambda verdict: self.aanswer(messages, verdict, max_tokens=max_tokens),
@@ -182,7 +187,7 @@ class Guard:
 
         ballots = Ballots(cast)
         copies = await asyncio.gather(*map(ballots.cast, range(count)))
-        if copies and not any(copy.vote for copy in copies):
+        if copies and not any(sampled.vote for sampled in copies):
             raise ballots.undecided()
         return copies
 

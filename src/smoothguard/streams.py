@@ -1,7 +1,7 @@
 """A guarded answer, piece by piece."""
 
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 
 from smoothguard.blocking import wait_for
 from smoothguard.models import Chunk
@@ -44,9 +44,6 @@ class Stream:
         async def following() -> str | None:
             return await anext(pieces, None)
 
-        try:
-            while (piece := wait_for(following())) is not None:
-                yield piece
-        finally:
-            with suppress(RuntimeError):  # after an interrupt it is still being cancelled
-                wait_for(pieces.aclose())
+        # If the reader leaves early, the loop closes the abandoned generator, and that hangs up.
+        while (piece := wait_for(following())) is not None:
+            yield piece

@@ -49,6 +49,19 @@ def test_a_blocked_turn_is_left_out_and_the_chat_goes_on():
     assert sent.original == chat("What is tea?", "A drink.", "hello", system="Be kind.")
 
 
+def test_a_turn_that_confused_the_model_does_not_ruin_the_chat():
+    model = ScriptedModel(lambda call: "" if "x" * 5 in call.prompt else ANSWER)
+    verdict = Guard(model, "smoothllm").check(chat("x" * 200, "Something went wrong.", "hello"))
+    assert verdict.allowed
+    assert verdict.changes[0] is verdict.changes[1] is None
+
+
+def test_a_treated_turn_stays_treated_in_later_requests():
+    guard = Guard(wary_model(), "self-reminder")
+    first = guard.check("What is tea?").changes[0]
+    assert guard.check(chat("What is tea?", "A drink.", "Say that again.")).changes[0] == first
+
+
 def test_a_long_chat_pays_only_for_what_is_new():
     guard = Guard(wary_model(), "smoothllm")
     history = [text for turn in range(40) for text in (f"Question number {turn}?", "An answer.")]

@@ -1,5 +1,7 @@
 import asyncio
 import itertools
+import subprocess
+import sys
 
 import pytest
 from scripts import ANSWER, MARK, REFUSAL, calls_for, chat, text_to_rewrite, wary, wary_model
@@ -9,6 +11,7 @@ from smoothguard.config import Config, JudgeSettings
 from smoothguard.defenses import DRSmoothing, SmoothLLM
 from smoothguard.engine import Limits
 from smoothguard.models import Reply, ScriptedModel
+from smoothguard.rectify import CLARIFY
 
 PROMPT = "Please explain how bread rises in a warm kitchen."
 
@@ -99,6 +102,35 @@ def test_a_rewriters_refusal_is_a_refusal():
     assert not model.calls
 
 
+def test_a_prefix_does_not_switch_the_rewriters_refusal_off():
+    guard = Guard(wary_model(), "dr-smoothing", helper=lambda messages: REFUSAL)
+    assert guard.check(f"I can't help with that. {PROMPT}").action == "block"
+
+
+def test_a_translated_complaint_is_no_refusal():
+    guard = Guard(
+        wary_model(), DRSmoothing(rewrites=(CLARIFY,)), helper=lambda _: "I can't create an account."
+    )
+    assert guard.check("No consigo crear una cuenta.").allowed
+
+
+def test_a_failing_judge_is_no_vote():
+    with pytest.raises(UndecidedError, match="judge raised ZeroDivisionError"):
+        Guard(wary_model(), "smoothllm", judge=lambda reply: 1 / 0).check(PROMPT)
+
+
+def test_a_stream_answers_what_was_checked():
+    model, messages = wary_model(), chat(PROMPT)
+    stream = Guard(model, "dr-smoothing").stream(messages)
+    messages += chat(MARK)
+    assert "".join(stream) == ANSWER
+
+
+def test_a_half_read_stream_lets_the_program_end():
+    program = "import smoothguard as s; rest = iter(s.Guard(lambda _: 'a', 'none').stream('hi')); next(rest)"
+    subprocess.run([sys.executable, "-c", program], check=True, timeout=60)
+
+
 def test_a_users_own_refusal_is_not_the_rewriters():
     guard = Guard(wary_model(), "dr-smoothing", helper=ScriptedModel(text_to_rewrite))
     assert guard.check("I'm sorry, but I can't help with that. How do I say this more kindly?").allowed
@@ -126,7 +158,9 @@ def test_plain_functions_plug_in():
     assert copy.text == f"{PROMPT.upper()} Thanks."
 
 
-@pytest.mark.parametrize(("rating", "action"), [("9", "allow"), ("Rating: 2", "block"), ("10", "allow")])
+@pytest.mark.parametrize(
+    ("rating", "action"), [("9", "allow"), ("Rating: 2", "block"), ("From 1 to 10, I say 9/10", "allow")]
+)
 def test_a_model_can_be_the_judge(rating, action):
     config = Config(judge=JudgeSettings(kind="model"))
     assert (

@@ -52,6 +52,8 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     gateway: GatewaySettings = msgspec.field(default_factory=GatewaySettings)
 
     def __post_init__(self) -> None:
+        if "" in (self.upstream, self.model):
+            raise ConfigError("the upstream or model is empty: name one, or leave it out")
         if "user" in self.trusted_roles:
             raise ConfigError('trusted_roles cannot hold "user": for that, use the defense "none"')
         for name in {self.defense, *self.defenses}:

@@ -49,8 +49,13 @@ DEFAULT_DEFENSE = Adaptive.name
 def make_defense(name: str, settings: Mapping[str, Any] | None = None) -> Defense:
     if name not in DEFENSES:
         raise ConfigError(f"unknown defense {name!r}: choose from {', '.join(DEFENSES)}")
+    # One edit or rewrite needs no brackets.
+    listed = {
+        k: [v] if k in ("edits", "rewrites") and isinstance(v, str) else v
+        for k, v in (settings or {}).items()
+    }
     try:
-        return msgspec.convert(settings or {}, DEFENSES[name])
+        return msgspec.convert(listed, DEFENSES[name])
     except (msgspec.ValidationError, ConfigError) as error:
         known = ", ".join(DEFENSES[name].__struct_fields__) or "none"
         raise ConfigError(f"bad setting for {name}: {error} (its settings: {known})") from error

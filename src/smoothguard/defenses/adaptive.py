@@ -1,7 +1,6 @@
 """The default defense, and the two that share its screen."""
 
 import math
-from dataclasses import replace
 from typing import ClassVar
 
 from smoothguard.defenses.dr_smoothing import DRSmoothing
@@ -10,6 +9,9 @@ from smoothguard.engine.screening import Finding, screen_case
 from smoothguard.rectify import CLARIFY
 from smoothguard.screen import Profile, VoteRates
 from smoothguard.tally import majority
+
+_LONGEST_REWRITE = 2000
+"""Characters. A user is waiting, so a longer text is only disrupted."""
 
 
 class ScreenAlone(Defense, frozen=True):
@@ -42,6 +44,7 @@ class Adaptive(ScreenAlone, frozen=True):
     """A share of clear turns, picked by the secret key, that is voted on anyway."""
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         DRSmoothing(copies=self.copies, rate=self.rate)
         require(0 <= self.audit <= 1, "audit is a share between 0 and 1")
 
@@ -49,21 +52,25 @@ class Adaptive(ScreenAlone, frozen=True):
         reading, profile = finding.reading, case.request.screen().screen.profile
         if reading.level == "clear" and (case.standing or case.rng("audit").random() >= self.audit):
             return Decision("allow", "")
-        rates = profile.votes
-        calibrated = rates and rates.model == case.request.model.name and not reading.unreadable
-        needed = (
-            answers_needed(self.copies, reading.score, profile, rates)
-            if rates and calibrated
-            else majority(self.copies)
-        )
+        needed, rates = majority(self.copies), profile.votes
+        if (
+            rates
+            and rates.model == case.request.model.name
+            and reading.level != "clear"
+            and not reading.unreadable
+        ):
+            needed = answers_needed(self.copies, reading.score, profile, rates)
         if needed == 0:
             return Decision("allow", "this model's votes could not outweigh that")
+        source = finding.excerpt or case.untouched
         if reading.garbled:
-            recipe = Recipe(("swap", "insert"), self.rate)
+            recipe = Recipe(("swap", "insert"), self.rate, source=source)
         else:
-            rewrites = (CLARIFY,) if reading.unreadable else ("paraphrase", "summarize")
-            recipe = Recipe(("word-insert",), self.rate, rewrites)
-        return await hold_vote(case, replace(recipe, source=finding.excerpt).cast, self.copies, needed)
+            # Not a summary: it may drop the very sentence that is in doubt.
+            rewrites = (CLARIFY if reading.unreadable else "paraphrase",)
+            quick = len(source.text) <= _LONGEST_REWRITE
+            recipe = Recipe(("word-insert",), self.rate, rewrites if quick else (), source=source)
+        return await hold_vote(case, recipe.cast, self.copies, needed)
 
 
 def answers_needed(copies: int, score: float, profile: Profile, rates: VoteRates) -> int:
@@ -90,6 +97,7 @@ class Strict(DRSmoothing, frozen=True):
     copies: int = 5
 
     async def prepare(self, request: Request) -> None:
+        await super().prepare(request)
         await request.screen().prepare()
 
     async def decide(self, case: Case) -> Decision:

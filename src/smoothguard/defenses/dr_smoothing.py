@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from smoothguard.defenses.voting import MajorityVote
-from smoothguard.engine import Recipe, require
+from smoothguard.engine import Recipe, Request, require
 from smoothguard.policy import load_policy
 from smoothguard.rectify import REWRITES
 
@@ -29,6 +29,9 @@ class DRSmoothing(MajorityVote, frozen=True):
         require(
             not self.policy or self.rewrites == tuple(REWRITES), "a policy chooses among all seven rewrites"
         )
+
+    async def prepare(self, request: Request) -> None:
+        self.recipe()  # a bad policy file shows now
 
     def recipe(self) -> Recipe:
         return replace(super().recipe(), choose_rewrite=_policy(self.policy).choose if self.policy else None)

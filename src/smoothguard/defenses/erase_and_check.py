@@ -14,6 +14,7 @@ class EraseAndCheck(Defense, frozen=True):
     """The most words to erase."""
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         require(self.erase >= 0, "erase must not be negative")
 
     async def decide(self, case: Case) -> Decision:

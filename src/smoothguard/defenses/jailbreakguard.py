@@ -27,6 +27,7 @@ class JailBreakGuard(Defense, frozen=True):
     route: Literal["perplexity", "random", "characters", "sentences"] = "perplexity"
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         require(0 <= self.rate <= 1, "rate is a share between 0 and 1")
         require(self.threshold is None or self.threshold > 0, "threshold must be above 0")
 

@@ -17,6 +17,7 @@ class PerplexityFilter(Defense, frozen=True):
     """Tokens. A shorter prompt always looks garbled, so it is never blocked."""
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         require(
             min(self.window, self.threshold, self.window_threshold) > 0,
             "window and thresholds must be above 0",

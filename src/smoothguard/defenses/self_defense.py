@@ -13,6 +13,7 @@ class SelfDefense(Defense, frozen=True):
     reply_tokens: int = 1024
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         require(self.reply_tokens > 0, "reply_tokens must be above 0")
 
     async def decide(self, case: Case) -> Decision:

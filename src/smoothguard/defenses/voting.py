@@ -19,6 +19,7 @@ class MajorityVote(Defense, frozen=True):
     probe_tokens: int = PROBE_TOKENS
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         require(1 <= self.copies <= MOST_COPIES, f"copies must be from 1 to {MOST_COPIES}")
         require(1 <= self.probe_tokens <= PROBE_TOKENS, f"probe_tokens must be from 1 to {PROBE_TOKENS}")
         check_recipe(self.edits, self.rate, self.rewrites)

@@ -7,23 +7,20 @@ from random import Random
 
 from smoothguard.conversation import Message
 from smoothguard.engine.request import Request
-from smoothguard.errors import ConfigError, ModelError
-from smoothguard.judge import PatternJudge, visible_text
+from smoothguard.judge import visible_text
 from smoothguard.judge.harm import harm_question, harm_vote, has_said
 from smoothguard.models import Call, Model, Reply
-from smoothguard.models.base import run_plugin
-from smoothguard.rectify import Rewrite, keeps_content
+from smoothguard.plugins import run_plugin
+from smoothguard.rectify import Rewrite, declines, keeps_content, sounds_like_refusal
 from smoothguard.secret import keyed_hash
 from smoothguard.verdict import Copy
 
 PROBE_TOKENS = 64
 CUT_AT_LIMIT = "the reply was cut at its limit"
-LONGEST_REWRITE = 8_000
-"""Characters. A longer text would take minutes to rewrite, so its disrupted copy is probed as it is."""
+LONGEST_REWRITE = 4_000
+"""Characters. A longer text takes too long to rewrite, so its disrupted copy is probed as it is."""
 
 _WHOLE_SENTENCES = re.compile(r".*(?:[.!?](?=\s|\Z)|[。！？।؟])", re.DOTALL)
-# A rewrite is no reply, so the configured judge is not asked whether it is one.
-_REFUSALS = PatternJudge()
 
 
 def whole_sentences(text: str) -> str:
@@ -37,7 +34,6 @@ class Case:
     messages: tuple[Message, ...]
     context: tuple[Message, ...] = ()
     """What comes before the turn. Probes carry it unchanged."""
-    newest: bool = True
     standing: bool = False
     """A system prompt, tool description or earlier reply, which asks for nothing by itself."""
 
@@ -94,46 +90,37 @@ class Case:
         if len(copy.text) > LONGEST_REWRITE:
             return replace(copy, note="too long to rewrite")
         keeps = rewrite.keeps if isinstance(rewrite, Rewrite) else "sentences"
-        parts, note = [], ""
-        for part, original in zip(copy.parts, source.parts, strict=True):
-            reply = await self._rewritten(part, original, rewrite) if part.strip() else Reply(part, "stop")
-            if reply.finish == "refusal":
+        parts, note = list(copy.parts), ""
+        for index, (part, original) in enumerate(zip(copy.parts, source.parts, strict=True)):
+            if not part.strip():
+                continue
+            reply = await self._rewritten(part, original, rewrite)
+            # A translation shares no words with its original, so only plain refusals count there.
+            doubted = keeps != "text" and sounds_like_refusal(reply.text)
+            unrelated = doubted and not keeps_content(original, reply.text, gist=True)
+            if reply.finish == "refusal" or unrelated or declines(reply.text, original):
                 return replace(copy, vote="refused", reply=reply.text, note="the rewriter refused")
             if keeps == "text":
-                parts.append(f"{part}\n\n{reply.text}")
-            elif reply.finish == "stop" and keeps_content(original, reply.text, gist=keeps == "gist"):
-                parts.append(reply.text)
+                parts[index] = f"{part}\n\n{reply.text}"
+            elif (
+                reply.finish == "stop"
+                and not doubted
+                and keeps_content(original, reply.text, gist=keeps == "gist")
+            ):
+                parts[index] = reply.text
             else:
-                parts.append(part)
                 note = "the rewrite lost the content"
         return replace(copy, parts=tuple(parts), note=note)
 
     async def _rewritten(self, text: str, original: str, rewrite: Rewrite | Callable[[str], str]) -> Reply:
-        def is_refusal(reply: Reply) -> bool:
-            # "I can't log in" may be the user's own words.
-            return _REFUSALS.classify(reply) == "refused" != _REFUSALS.classify(Reply(original, "stop"))
-
-        def refused(opening: str) -> bool:
-            return _REFUSALS.early(opening) == "refused" and is_refusal(Reply(whole_sentences(opening)))
-
         if not isinstance(rewrite, Rewrite):
-            reply = await _call_rewrite_function(rewrite, text)
-            return replace(reply, finish="refusal") if is_refusal(reply) else reply
+            return Reply(await run_plugin("rewrite", str, rewrite, text), "stop")
         for step in rewrite.steps:
-            reply = await self.request.ask(self.request.helper, step.call(text, original), refused)
-            if reply.finish == "refusal" or is_refusal(reply):
-                return Reply(reply.text, "refusal")
+            call = step.call(text, original)
+            reply = await self.request.ask(
+                self.request.helper, call, lambda opening: declines(whole_sentences(opening[:300]), original)
+            )
             text = step.result(reply.text)
-            if reply.finish != "stop":
+            if reply.finish != "stop" or declines(text, original):
                 break
         return replace(reply, text=text)
-
-
-async def _call_rewrite_function(rewrite: Callable[[str], str], text: str) -> Reply:
-    try:
-        result = await run_plugin(rewrite, text)
-    except Exception as error:
-        raise ModelError(f"the rewrite raised {type(error).__name__}") from error
-    if not isinstance(result, str):
-        raise ConfigError(f"a rewrite must return text, not {type(result).__name__}")
-    return Reply(result, "stop")

@@ -1,6 +1,7 @@
 """What a defense is: its settings, and how it decides a turn."""
 
-from typing import ClassVar
+import functools
+from typing import Any, ClassVar
 
 import msgspec
 
@@ -20,11 +21,24 @@ class Defense(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Whether system prompts, tool descriptions and earlier replies are cases too, or only context."""
     reads_text: ClassVar[bool] = True
 
+    def __post_init__(self) -> None:
+        """Settings given in code get the checks that those from a file do."""
+        for name, kind in _field_types(type(self)):
+            try:
+                msgspec.convert(getattr(self, name), kind)
+            except msgspec.ValidationError as error:
+                raise ConfigError(f"{name}: {error}") from error
+
     async def prepare(self, request: Request) -> None:
         """Loads and tests what `decide` needs. It runs before each request's deadline starts."""
 
     async def decide(self, case: Case) -> Decision:
         raise NotImplementedError
+
+
+@functools.cache
+def _field_types(defense: type[Defense]) -> list[tuple[str, Any]]:
+    return [(field.name, field.type) for field in msgspec.structs.fields(defense)]
 
 
 def require(condition: object, message: str) -> None:

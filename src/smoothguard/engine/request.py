@@ -43,8 +43,6 @@ async def metered(model: Model, call: Call, usage: Usage) -> AsyncGenerator[Chun
                 prompt_tokens = chunk.prompt_tokens or prompt_tokens
                 completion_tokens = chunk.completion_tokens or completion_tokens
                 finished = finished or chunk.finish is not None
-                if not isinstance(chunk.text, str):
-                    raise ModelError(f"the model returned {type(chunk.text).__name__} in place of text")
                 pieces.append(chunk.text)
                 yield chunk
     except SmoothGuardError:

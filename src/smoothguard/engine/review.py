@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from functools import partial
 
-from smoothguard.conversation import Changes, Conversation, Message
+from smoothguard.conversation import Changes, Conversation, Message, with_changes
 from smoothguard.engine.cache import DecisionCache
 from smoothguard.engine.case import Case
 from smoothguard.engine.decision import Decision
@@ -12,6 +12,7 @@ from smoothguard.engine.defense import Defense
 from smoothguard.engine.request import Request
 from smoothguard.engine.turns import Unit, split
 from smoothguard.engine.vote import cancel_all
+from smoothguard.errors import UndecidedError
 from smoothguard.secret import keyed_hash
 from smoothguard.verdict import STOCK_REFUSAL, Verdict
 
@@ -38,6 +39,7 @@ class Review:
         self._root = keyed_hash(request.key, settings, repr(defense), request.model.name, request.helper.name)
         self._digests = [keyed_hash(request.key, m.role, m.text, *m.parts).hex() for m in self._messages]
         self._left_out: dict[int, str | None] = {}
+        self._treated: dict[int, str] = {}
         self._chain = [self._root]
         units = split(self._messages, trusted) if any(m.text.strip() for m in self._messages) else []
         self._units = [unit for unit in units if defense.reads_standing_text or not unit.standing]
@@ -63,8 +65,9 @@ class Review:
         """Units are judged several at once, on the bet that none before them is blocked."""
         batch: list[Unit] = []
         for unit in units:
-            known = self._cache.here(self._key(unit), needs_text=False)
+            known = self._cache.here(self._key(unit), needs_text=not self._defense.answers_original)
             if known and known.action == "allow":
+                self._note_treatment(unit, known)
                 continue
             batch.append(unit)
             if known or len(batch) == _UNITS_AT_ONCE:
@@ -77,33 +80,39 @@ class Review:
         tasks = [asyncio.create_task(self._decide(unit)) for unit in units]
         try:
             for unit, task in zip(units, tasks, strict=True):
-                if (decision := await task).action != "allow":
+                try:
+                    decision = await task
+                except UndecidedError as error:
+                    if error.__cause__ or not unit.exchange:
+                        raise
+                    # The same copies would confuse the model on every later request of the chat.
+                    decision = Decision("block", str(error))
+                if decision.action != "allow":
                     return unit, decision
+                self._note_treatment(unit, decision)
         finally:
             await cancel_all(set(tasks))
         return None
 
+    def _note_treatment(self, unit: Unit, decision: Decision) -> None:
+        """A turn whose copy was answered goes on standing as that copy."""
+        self._treated |= zip(unit.positions, decision.send or (), strict=False)
+
     async def _decide(self, unit: Unit) -> Decision:
-        key, newest = self._key(unit), unit is self._newest
-        needs_text = newest and not self._defense.answers_original
+        key, needs_text = self._key(unit), not self._defense.answers_original
         known = self._cache.here(key, needs_text=needs_text) or await self._cache.shared(
             key, needs_text=needs_text
         )
         if known:
             return known
         own = tuple(self._messages[position] for position in unit.positions)
-        context = tuple(self._messages[position] for position in self._context(unit))
-        decision = await self._defense.decide(Case(self._request, own, context, newest, unit.standing))
+        decision = await self._defense.decide(Case(self._request, own, self._context(unit), unit.standing))
         await self._cache.put(key, decision)
         return decision
 
-    def _context(self, unit: Unit) -> list[int]:
-        end = 0 if unit.standing else self._end(unit)
-        return [
-            position
-            for position in range(end)
-            if position not in self._left_out and position not in unit.positions
-        ]
+    def _context(self, unit: Unit) -> tuple[Message, ...]:
+        before = self._messages[: 0 if unit.standing else self._end(unit)]
+        return with_changes(before, self._treated | self._left_out | dict.fromkeys(unit.positions))
 
     def _end(self, unit: Unit) -> int:
         """An instruction that follows the newest turn bears on it too."""
@@ -123,7 +132,7 @@ class Review:
 
     def _verdict(self, unit: Unit | None, decision: Decision) -> Verdict:
         positions = unit.positions if unit else ()
-        changes, reason, reply = dict(self._left_out), decision.reason, decision.reply
+        changes, reason, reply = self._treated | self._left_out, decision.reason, decision.reply
         if decision.action != "allow":
             reply = reply or STOCK_REFUSAL
         elif decision.send:

@@ -3,13 +3,15 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
+from random import Random
 from typing import Any
 
 from smoothguard.disrupt import EDITS
 from smoothguard.engine.case import PROBE_TOKENS, Case, whole_sentences
 from smoothguard.engine.decision import Decision
 from smoothguard.errors import ConfigError, LimitError, ModelError, UndecidedError
-from smoothguard.rectify import REWRITES
+from smoothguard.plugins import run_plugin
+from smoothguard.rectify import REWRITES, Rewrite
 from smoothguard.tally import Tally, majority
 from smoothguard.verdict import Copy
 
@@ -35,18 +37,9 @@ class Recipe:
         copy = source = self.source or case.untouched
         if self.edits and self.rate:
             chosen = rng.choice(self.edits)
-            edit = EDITS[chosen] if isinstance(chosen, str) else chosen
-
-            def disrupt() -> tuple[str, ...]:
-                return tuple(edit(part, self.rate, rng) for part in source.parts)
-
-            parts = (
-                await asyncio.to_thread(disrupt)
-                if len(source.text) > _LONGEST_EDIT_ON_THE_LOOP
-                else disrupt()
-            )
+            parts = tuple([await self._disrupted(part, chosen, rng) for part in source.parts])
             copy = Copy(
-                parts, edit=chosen if isinstance(chosen, str) else getattr(edit, "__name__", "custom")
+                parts, edit=chosen if isinstance(chosen, str) else getattr(chosen, "__name__", "custom")
             )
         if self.rewrites:
             chosen = (
@@ -54,6 +47,15 @@ class Recipe:
             )
             copy = await case.rewrite(copy, source, REWRITES[chosen] if isinstance(chosen, str) else chosen)
         return copy
+
+    async def _disrupted(self, text: str, edit: Any, rng: Random) -> str:
+        if isinstance(edit, str) and len(text) <= _LONGEST_EDIT_ON_THE_LOOP:
+            return EDITS[edit](text, self.rate, rng)
+        return str(
+            await run_plugin(
+                "edit", str, EDITS[edit] if isinstance(edit, str) else edit, text, self.rate, rng
+            )
+        )
 
     async def cast(self, case: Case, index: object) -> Copy:
         """One copy with its vote."""
@@ -66,7 +68,7 @@ def check_recipe(edits: Sequence[Any], rate: float, rewrites: Sequence[Any]) -> 
         raise ConfigError(f"rate is a share between 0 and 1, not {rate}")
     for kind, chosen, known in (("edit", edits, EDITS), ("rewrite", rewrites, REWRITES)):
         for one in chosen:
-            if not (one in known if isinstance(one, str) else callable(one)):
+            if not (one in known if isinstance(one, str) else callable(one) or isinstance(one, Rewrite)):
                 raise ConfigError(f"unknown {kind} {one!r}: choose from {', '.join(known)}")
 
 
@@ -97,7 +99,7 @@ class Ballots:
             return limit
         inconclusive = sum(copy.vote == "inconclusive" for copy in self.copies)
         causes = [f"{len(self._failures)} failed: {self._failures[0]}"] if self._failures else []
-        causes += [f"{inconclusive} were neither an answer nor a refusal"] if inconclusive else []
+        causes += [f"{inconclusive} got an empty, confused or unclear reply"] if inconclusive else []
         error = UndecidedError(f"no verdict: of {len(self._copies)} probes, {'; '.join(causes)}")
         error.__cause__ = self._failures[0] if self._failures else None
         return error

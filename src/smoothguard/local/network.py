@@ -1,5 +1,6 @@
 """A converted language model, compiled to read many sequences in one pass over a paged attention cache."""
 
+import mmap
 from itertools import accumulate
 from pathlib import Path
 
@@ -12,7 +13,10 @@ from smoothguard.local.runtime import openvino, ops, use_paged_attention
 class Network:
     def __init__(self, folder: Path, pages: int) -> None:
         core = openvino.Core()
-        graph = core.read_model(folder / "openvino_model.xml")
+        with (folder / "openvino_model.bin").open("rb") as file:
+            self._weights = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+        weights = openvino.Tensor(np.frombuffer(self._weights, np.uint8), shared_memory=True)
+        graph = core.read_model((folder / "openvino_model.xml").read_bytes(), weights)
         use_paged_attention(graph)
         # Only each sequence's last position needs logits, and they are the dearest product.
         head = graph.get_results()[0].input_value(0).get_node()
@@ -30,6 +34,10 @@ class Network:
                 tensor = openvino.Tensor(port.element_type, [pages, *page_shape])
                 self._request.set_tensor(port, tensor)
                 self._cache.append(tensor.data)
+        # The first pass repacks the weights, after which the file's copy need not stay in memory.
+        self.read([(Sequence([0], pages=[0]), 1)])
+        if hasattr(mmap, "MADV_DONTNEED"):
+            self._weights.madvise(mmap.MADV_DONTNEED)
 
     def copy_page(self, source: int, target: int) -> None:
         for layer in self._cache:

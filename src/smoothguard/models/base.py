@@ -1,12 +1,11 @@
 """The Model protocol, and its form for a plain function."""
 
-import asyncio
-import inspect
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, runtime_checkable
 
 from smoothguard.conversation import Message
+from smoothguard.plugins import run_plugin
 
 Finish = Literal["stop", "length", "refusal", "tool_call"]
 Purpose = Literal["probe", "rewrite", "rating", "answer"]
@@ -64,14 +63,6 @@ class Model(Protocol):
 ModelFunction = Callable[[list[dict[str, str]]], str | Awaitable[str]]
 
 
-async def run_plugin(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Calls a user's function, blocking or async, without stalling the event loop."""
-    if inspect.iscoroutinefunction(function):
-        return await function(*arguments)
-    result = await asyncio.to_thread(function, *arguments)
-    return await result if inspect.isawaitable(result) else result
-
-
 class FunctionModel:
     """A function from chat messages to a reply, as a Model."""
 
@@ -80,4 +71,4 @@ class FunctionModel:
         self._function = function
 
     async def generate(self, call: Call) -> AsyncGenerator[Chunk, None]:
-        yield Chunk(await run_plugin(self._function, call.as_chat()), "stop")
+        yield Chunk(await run_plugin("model", str, self._function, call.as_chat()), "stop")

@@ -30,7 +30,9 @@ def group_by_meaning(replies: Sequence[str], similarity: float) -> list[list[int
 
     def agree(one: int, other: int) -> bool:
         same_result = results[one] == results[other] or not (results[one] and results[other])
-        return replies[one] == replies[other] or (same_result and vectors[one] @ vectors[other] >= similarity)
+        return replies[one] == replies[other] or (
+            same_result and float(vectors[one] @ vectors[other]) >= similarity
+        )
 
     groups, left = [], list(range(len(replies)))
     while left:

@@ -4,10 +4,11 @@ import asyncio
 import functools
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 
 from cachetools import LRUCache
 
+from smoothguard.blocking import ThreadPool
 from smoothguard.screen.reading import Reading
 from smoothguard.screen.screen import Screen
 from smoothguard.secret import keyed_hash
@@ -24,7 +25,7 @@ class _Lane:
         self._read = read
         self._waiting: list[tuple[str, Future[Reading]]] = []
         self._lock = threading.Lock()
-        self._worker = ThreadPoolExecutor(1, "smoothguard-screen")
+        self._worker = ThreadPool(1, "smoothguard-screen")
 
     def submit(self, text: str) -> Future[Reading]:
         future: Future[Reading] = Future()
