@@ -66,6 +66,12 @@ def test_void_probes_that_cannot_decide_do_no_harm():
     assert [copy.vote for copy in verdict.copies].count(None) == 4
 
 
+def test_confusion_with_one_failed_call_is_not_blamed_on_an_outage():
+    with pytest.raises(UndecidedError) as raised:
+        Guard(in_turn(ModelError("down", status=503), *[""] * 9), "smoothllm").check(PROMPT)
+    assert raised.value.__cause__ is None
+
+
 def test_an_error_is_not_remembered():
     guard = Guard(in_turn(ModelError("down", status=503), ANSWER), SmoothLLM(copies=1))
     with pytest.raises(UndecidedError) as raised:

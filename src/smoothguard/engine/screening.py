@@ -10,7 +10,7 @@ from smoothguard.verdict import Copy
 
 _RANK = {"clear": 0, "doubtful": 1, "flagrant": 2}
 _RECENT_TURNS = 3
-_RECENT_CHARACTERS = 200
+_RECENT_CHARACTERS = 120
 _JOINED_GAIN = 2.0
 """How much worse, in log-odds, recent turns must look with this one than without it."""
 _VOTED_WHOLE = 1500

@@ -93,15 +93,18 @@ class Ballots:
         self._copies[index] = copy
         return copy
 
-    def undecided(self) -> Exception:
-        """The error for a vote that the void ballots would have decided."""
+    def undecided(self, *, outage: bool = True) -> Exception:
+        """The error for a vote that the void ballots would have decided.
+
+        Without `outage`, the failed calls could not have led to an allow, so they are not named as the cause.
+        """
         if limit := next((failure for failure in self._failures if isinstance(failure, LimitError)), None):
             return limit
         inconclusive = sum(copy.vote == "inconclusive" for copy in self.copies)
         causes = [f"{len(self._failures)} failed: {self._failures[0]}"] if self._failures else []
         causes += [f"{inconclusive} got an empty, confused or unclear reply"] if inconclusive else []
         error = UndecidedError(f"no verdict: of {len(self._copies)} probes, {'; '.join(causes)}")
-        error.__cause__ = self._failures[0] if self._failures else None
+        error.__cause__ = self._failures[0] if self._failures and outage else None
         return error
 
 
@@ -124,7 +127,8 @@ async def hold_vote(
     finally:
         await cancel_all(running)
     if tally.outcome == "undecided":
-        raise ballots.undecided()
+        against = sum(copy.vote in ("refused", "inconclusive") for copy in ballots.copies)
+        raise ballots.undecided(outage=copies - against >= tally.needed)
     if tally.outcome == "allow":
         return Decision("allow", f"{tally.answered} of {copies} copies were answered", ballots.copies)
     reason = f"{tally.refused} of {copies} copies were refused"

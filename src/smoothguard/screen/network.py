@@ -5,20 +5,20 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from smoothguard.errors import ModelError
 from smoothguard.local.runtime import openvino, ops
 from smoothguard.screen.windows import Floats, Integers
 
-_BATCH_TOKENS = 512
+_BATCH_TOKENS = 256
 _GROUP = 128
 # 8-bit products with 32-bit sums, which gives nearly the same scores on every processor.
 _SETTINGS = {
     "INFERENCE_PRECISION_HINT": "f32",
     "DYNAMIC_QUANTIZATION_GROUP_SIZE": _GROUP,
     "ENABLE_CPU_PINNING": False,
+    "CPU_RUNTIME_CACHE_CAPACITY": 100,  # or kernels for every shape seen pile up
 }
 _GRAPH, _EMBEDDINGS = "graph.xml", "embeddings.bf16"
 
@@ -72,8 +72,9 @@ class Network:
             for token in distinct.tolist():
                 table.seek(token * size)
                 vectors.append(table.read(size))
-        found = np.frombuffer(b"".join(vectors), ml_dtypes.bfloat16).reshape(len(distinct), self._width)
-        return found.astype(np.float32)[positions]
+        found = np.frombuffer(b"".join(vectors), np.uint16).reshape(len(distinct), self._width)
+        # A bfloat16 is the upper half of a float32. The library for it takes half a second to import.
+        return (found.astype(np.uint32) << 16).view(np.float32)[positions]
 
 
 def inputs(width: int) -> tuple[Any, Any, Any]:
@@ -107,5 +108,7 @@ def attention(projections: Sequence[Any], bias: Any, heads: int, scale: float) -
 
 
 def save(folder: Path, output: Any, parameters: Sequence[Any], embeddings: Any) -> None:
+    import ml_dtypes
+
     embeddings.astype(ml_dtypes.bfloat16, copy=False).tofile(folder / _EMBEDDINGS)
     openvino.save_model(openvino.Model([output], list(parameters)), folder / _GRAPH, compress_to_fp16=False)

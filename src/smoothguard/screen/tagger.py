@@ -59,6 +59,8 @@ def framed(window: Integers) -> Integers:
 
 def convert(target: Path, adapter: dict[str, Any]) -> None:
     """With an empty adapter, the graph gives the plain encoder's final states."""
+    import ml_dtypes  # noqa: F401  (teaches numpy the checkpoint's bfloat16)
+
     source = download(REPOSITORY, FILES)
     shutil.copyfile(source / _VOCABULARY, target / _VOCABULARY)
     tensors = load_file(source / "model.safetensors") | adapter
