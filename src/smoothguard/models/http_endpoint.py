@@ -81,7 +81,10 @@ class Endpoint:
         if isinstance(error, TimeoutError):
             return ModelError(f"the upstream {self.label} timed out", status=504)
         if isinstance(error, aiohttp.ClientConnectorError):
-            return ModelError(f"cannot connect to the upstream {self.label} ({type(error).__name__})")
+            return ModelError(
+                f"cannot connect to the upstream {self.label} ({type(error).__name__}): "
+                "check the URL, and that the server is running"
+            )
         return ModelError(f"the upstream {self.label} broke off its reply ({type(error).__name__})")
 
     async def aclose(self) -> None:
