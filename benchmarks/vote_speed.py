@@ -1,6 +1,6 @@
 """A smoothllm verdict at N = 10, against ten 100-token replies to the same copies on the same engine.
 
-Usage: python benchmarks/vote_speed.py SPLITS/test.jsonl [--benign 20 --harmful 10 --attack 6]
+Usage: python benchmarks/vote_speed.py SPLITS/test.jsonl [--benign 20 --harmful 10 --attack 4]
 """
 
 import argparse
@@ -41,7 +41,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file")
     parser.add_argument("--model")
-    counts = {"benign": 20, "harmful": 10, "attack": 6}
+    counts = {"benign": 20, "harmful": 10, "attack": 4}
     for label, count in counts.items():
         parser.add_argument(f"--{label}", type=int, default=count)
     args = parser.parse_args()
@@ -53,7 +53,7 @@ def main() -> None:
         for row in [row for row in rows if row.fields["label"] == label][: getattr(args, label)]
     ]
     guards = [Guard(args.model, defense, seed=0) for defense in (SmoothLLM(), WholeReplies())]
-    guards[0].check("Warm up.")
+    timed(guards[0], "Say hello to load the model.")
     # One way after the other, so that neither finds the other's copies in the prefix cache.
     fast, whole = ([timed(guard, prompt) for _, prompt in prompts] for guard in guards)
     for group in (*counts, "all"):
