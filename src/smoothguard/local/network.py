@@ -1,22 +1,19 @@
 """A converted language model, compiled to read many sequences in one pass over a paged attention cache."""
 
-import mmap
 from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
 
+from smoothguard.local.graph import MappedGraph
 from smoothguard.local.pages import Sequence, pages_for
 from smoothguard.local.runtime import openvino, ops, use_paged_attention
 
 
 class Network:
     def __init__(self, folder: Path, pages: int) -> None:
-        core = openvino.Core()
-        with (folder / "openvino_model.bin").open("rb") as file:
-            self._weights = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
-        weights = openvino.Tensor(np.frombuffer(self._weights, np.uint8), shared_memory=True)
-        graph = core.read_model((folder / "openvino_model.xml").read_bytes(), weights)
+        self._file = MappedGraph(folder)
+        graph = self._file.graph
         use_paged_attention(graph)
         # Only each sequence's last position needs logits, and they are the dearest product.
         head = graph.get_results()[0].input_value(0).get_node()
@@ -25,7 +22,7 @@ class Network:
         head.input(0).replace_source_output(ops.gather(head.input_value(0), last, 0).output(0))
         graph.add_parameters([last])
         graph.validate_nodes_and_infer_types()
-        compiled = core.compile_model(graph, "CPU", {"ENABLE_CPU_PINNING": False})
+        compiled = openvino.Core().compile_model(graph, "CPU", {"ENABLE_CPU_PINNING": False})
         self._request = compiled.create_infer_request()
         self._cache = []
         for port in compiled.inputs:
@@ -34,10 +31,8 @@ class Network:
                 tensor = openvino.Tensor(port.element_type, [pages, *page_shape])
                 self._request.set_tensor(port, tensor)
                 self._cache.append(tensor.data)
-        # The first pass repacks the weights, after which the file's copy need not stay in memory.
         self.read([(Sequence([0], pages=[0]), 1)])
-        if hasattr(mmap, "MADV_DONTNEED"):
-            self._weights.madvise(mmap.MADV_DONTNEED)
+        self._file.release_file()
 
     def copy_page(self, source: int, target: int) -> None:
         for layer in self._cache:

@@ -25,24 +25,26 @@ class PerplexityScorer:
     def __init__(self, name: str) -> None:
         import numpy as np
 
+        from smoothguard.local.graph import MappedGraph
         from smoothguard.local.language_model import converted
         from smoothguard.local.runtime import genai, openvino, ops
 
         folder = converted(name, bits=8)
-        core = openvino.Core()
-        graph = core.read_model(folder / "openvino_model.xml")
+        self._file = MappedGraph(folder)
+        graph = self._file.graph
         logits = graph.get_results()[0].input_value(0)
         following = ops.parameter([1, -1, 1], np.int64, name="following")
         following.output(0).set_names({"following"})
         chosen = ops.gather_elements(ops.log_softmax(logits, -1), following, 2)
         graph = openvino.Model(chosen.outputs(), graph.get_sinks(), [*graph.get_parameters(), following])
-        self._request = core.compile_model(graph, "CPU").create_infer_request()
+        self._request = openvino.Core().compile_model(graph, "CPU").create_infer_request()
         self._tokenizer = genai().Tokenizer(folder)
         self._lock = threading.Lock()
         if not self.perplexity("The cat sat on the mat.") * 2 < self.perplexity(
             "mat}( The;on\\ zq sat]] the"
         ):
             raise ModelError(f"the perplexity scorer {name!r} cannot tell a sentence from noise")
+        self._file.release_file()
 
     def surprisals(self, text: str) -> list[float]:
         """The negative log-probability of each token after the first."""
