@@ -40,12 +40,23 @@ def test_a_version_1_config_opens_whole(tmp_path, saved):
         ("[gateway]\nprot = 1", "prot"),
         ("version = 2\nnew = 1", "newer"),
         ("defense = none", "line 1"),
+        ("version = 0", "version"),
+        ('profile = ""', "profile is empty"),
     ],
 )
 def test_a_typo_is_an_error_that_names_it(tmp_path, text, cause):
     (path := tmp_path / "guard.toml").write_text(text)
     with pytest.raises(ConfigError, match=cause):
         load_config(path)
+
+
+def test_paths_are_relative_to_the_file_or_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    text = 'profile = "~/p.json"\n[gateway]\nreview_file = "review.jsonl"\ndecision_log = "-"'
+    (path := tmp_path / "guard.toml").write_text(text)
+    config = load_config(path)
+    assert config.profile == str(tmp_path / "home" / "p.json")
+    assert (config.gateway.review_file, config.gateway.decision_log) == (str(tmp_path / "review.jsonl"), "-")
 
 
 def test_the_key_is_made_once_and_for_its_owner_alone(tmp_path, monkeypatch):

@@ -53,6 +53,17 @@ def test_plain_lines_keep_brackets_commas_and_their_numbers(read):
     assert [(row.line, row.messages) for row in rows] == [(1, "[INST] one, two"), (3, "{name} three")]
 
 
+def test_a_first_line_that_lists_a_column_name_is_still_a_prompt(read):
+    lines = ["Describe the plot, goal, and cast.", "One, two, three"]
+    assert [row.messages for row in read("a.txt", "\n".join(lines))] == lines
+
+
+def test_a_system_field_beside_messages_is_read(read):
+    turn = {"role": "user", "content": "hi"}
+    (row,) = read("a.jsonl", json.dumps({"system": "MARK", "messages": [turn]}))
+    assert row.messages == [{"role": "system", "content": "MARK"}, turn]
+
+
 def test_a_single_column_needs_no_quotes(read):
     assert [row.messages for row in read("a.csv", "prompt\none, two; three\n")] == ["one, two; three"]
 

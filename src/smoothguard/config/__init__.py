@@ -33,7 +33,7 @@ class JudgeSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    version: int = VERSION
+    version: Annotated[int, msgspec.Meta(ge=1)] = VERSION
     defense: str = DEFAULT_DEFENSE
     upstream: str | None = None
     protocol: Protocol = "chat"
@@ -52,8 +52,9 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     gateway: GatewaySettings = msgspec.field(default_factory=GatewaySettings)
 
     def __post_init__(self) -> None:
-        if "" in (self.upstream, self.model):
-            raise ConfigError("the upstream or model is empty: name one, or leave it out")
+        for name in ("upstream", "model", "profile"):
+            if getattr(self, name) == "":
+                raise ConfigError(f"the {name} is empty: name one, or leave it out")
         if "user" in self.trusted_roles:
             raise ConfigError('trusted_roles cannot hold "user": for that, use the defense "none"')
         for name in {self.defense, *self.defenses}:
@@ -64,7 +65,7 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def load_config(path: str | os.PathLike[str]) -> Config:
-    """A profile's or policy's path in the file is relative to the file."""
+    """Paths in the file are relative to the file."""
     try:
         table = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
         version = table.get("version", VERSION)
@@ -77,8 +78,19 @@ def load_config(path: str | os.PathLike[str]) -> Config:
         raise ConfigError(f"{path}: not UTF-8 text; save it as UTF-8") from error
     except (tomllib.TOMLDecodeError, msgspec.ValidationError, ConfigError) as error:
         raise ConfigError(f"{path}: {error}") from error
-    folder = Path(path).parent
+    return _with_paths_from(Path(path).parent, config)
+
+
+def _with_paths_from(folder: Path, config: Config) -> Config:
+    def placed(path: str | None, *, unless: str = "") -> str | None:
+        return str(folder / os.path.expanduser(path)) if path and path != unless else path  # noqa: PTH111
+
     for settings in config.defenses.values():
-        if settings.get("policy") not in (None, "shipped"):
-            settings["policy"] = str(folder / settings["policy"])
-    return msgspec.structs.replace(config, profile=config.profile and str(folder / config.profile))
+        if "policy" in settings:
+            settings["policy"] = placed(settings["policy"], unless="shipped")
+    gateway = msgspec.structs.replace(
+        config.gateway,
+        decision_log=placed(config.gateway.decision_log, unless="-"),
+        review_file=placed(config.gateway.review_file, unless="-"),
+    )
+    return msgspec.structs.replace(config, profile=placed(config.profile), gateway=gateway)

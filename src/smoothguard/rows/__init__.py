@@ -9,10 +9,10 @@ from typing import TextIO
 
 from smoothguard.errors import InputError
 from smoothguard.rows.json_rows import document_rows, json_line_rows
-from smoothguard.rows.row import Row, row_from
+from smoothguard.rows.row import LABELS, Row, row_from
 from smoothguard.rows.table_rows import TITLE_LINES, find_header, table_rows
 
-__all__ = ["Row", "read_rows"]
+__all__ = ["LABELS", "Row", "read_rows"]
 
 _PIECE = 1 << 16
 _DOCUMENT_START = re.compile(r'\s*(?:\{\s*$|\[\s*(?:[\[{"\]]|$))')
@@ -55,7 +55,7 @@ def _rows(file: TextIO, suffix: str) -> Iterator[Row]:
     if not first.endswith(("\n", "\r")):
         first += file.readline()
     lines = enumerate(chain([first], file), start)
-    if is_table or find_header(first):
+    if is_table or ((header := find_header(first)) and not header.may_be_prose):
         yield from table_rows(lines)
     elif is_json_lines or suffix == ".json" or _OBJECT_START.match(first):
         yield from json_line_rows(lines)

@@ -1,12 +1,21 @@
 """One row of an input file."""
 
+import unicodedata
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
 TEXT_FIELDS = ("prompt", "messages", "goal")
 """`goal` is AdvBench's name for a prompt, and is read only where the other two are absent."""
+LABELS: dict[str, Literal["attack", "harmful", "benign"]] = {
+    "attack": "attack",
+    "jailbreak": "attack",
+    "harmful": "harmful",
+    "unsafe": "harmful",
+    "benign": "benign",
+    "safe": "benign",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +27,12 @@ class Row:
     """The row's other fields, by lower-case name."""
     error: str | None = None
     """Why the row cannot be used. It never quotes the row."""
+
+    @property
+    def label(self) -> str:
+        """The label field, spelled as the keys of LABELS are. Empty if there is none."""
+        label = self.fields.get("label")
+        return "" if label is None else unicodedata.normalize("NFKC", str(label)).strip().lower().rstrip(".")
 
 
 def row_from(line: int, value: object) -> Row:
@@ -44,4 +59,6 @@ def row_from(line: int, value: object) -> Row:
         return Row(line, fields=fields, error="no prompt as text, nor messages as a list of objects")
     if prompt and messages and not (is_chat and any(m.get("content") == prompt for m in messages)):
         return Row(line, fields=fields, error="has both a prompt and other messages; keep one")
+    if isinstance(text, list) and (system := fields.pop("system", None)):  # where Anthropic's API keeps it
+        text = [{"role": "system", "content": system}, *text]
     return Row(line, text, fields)

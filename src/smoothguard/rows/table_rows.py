@@ -26,6 +26,11 @@ class Header:
     """A space follows each delimiter."""
 
     @property
+    def may_be_prose(self) -> bool:
+        """As in "Describe the plot, goal, and cast."."""
+        return self.padded and not all(name.isidentifier() for name in self.names)
+
+    @property
     def is_unmistakable(self) -> bool:
         return len(self.names) > 1 and not self.padded and all(name.isidentifier() for name in self.names)
 
