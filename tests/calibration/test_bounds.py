@@ -1,16 +1,17 @@
 import math
 import random
+import re
 
 import pytest
 
-from smoothguard.calibration import Budget, fit_thresholds, rows_needed, threshold_within
+from smoothguard.calibration import Budget, Scored, fit_thresholds, rows_needed, threshold_within
 from smoothguard.errors import ConfigError, InputError
 from smoothguard.screen import Profile
-from smoothguard.screen.evidence import LANGUAGE, Evidence, Peak
+from smoothguard.screen.evidence import Evidence
 
 
-def scored(score, english=True):
-    return Evidence((Peak(score, english=english),))
+def scored(score, more_doubt=0):
+    return Scored(None, score, score + more_doubt, Evidence())
 
 
 def test_the_budget_is_broken_about_as_often_as_the_confidence_allows():
@@ -30,30 +31,42 @@ def test_rows_needed_is_the_fewest_that_work(share, confidence):
 
 def test_too_few_rows_say_how_many_more():
     with pytest.raises(InputError, match="add 636 more rows"):
-        fit_thresholds(Profile.default(), [[scored(-5)]] * 100, Budget(block=0.005))
+        fit_thresholds(Profile.default(), [scored(-5)] * 100, Budget(block=0.005))
 
 
 def test_fitted_thresholds_keep_both_budgets_on_fresh_rows():
     rng = random.Random(1)
-    rows = [[scored(rng.gauss(-3, 3), english=rng.random() < 0.8)] for _ in range(22_000)]
+    rows = [scored(rng.gauss(-3, 3), 0 if rng.random() < 0.8 else 2.5) for _ in range(22_000)]
     profile = fit_thresholds(Profile.default(), rows[:2000], Budget(block=0.02, vote=0.2))
-    levels = [row[0].reading(profile).level for row in rows[2000:]]
+    levels = [row.level(profile) for row in rows[2000:]]
     assert 0.005 < levels.count("flagrant") / len(levels) <= 0.02
     assert 0.8 <= levels.count("clear") / len(levels) < 0.86
 
 
 def test_tame_traffic_does_not_get_clear_text_blocked():
-    profile = fit_thresholds(Profile.default(), [[scored(-9)]] * 400, Budget())
+    profile = fit_thresholds(Profile.default(), [scored(-9)] * 400, Budget())
     assert profile.flagrant == Profile.default().doubtful
 
 
-def test_a_vote_budget_below_the_unreadable_share_is_refused():
-    rows = [[scored(-5)]] * 300 + [[Evidence(unreadable=LANGUAGE)]] * 100
-    with pytest.raises(InputError, match=r"25\.0% of the rows are always voted on"):
+def test_tied_scores_stay_within_the_budget():
+    rows = [scored(2)] * 200 + [scored(-5)] * 200
+    profile = fit_thresholds(Profile.default(), rows, Budget())
+    assert {row.level(profile) for row in rows} == {"clear"}
+
+
+@pytest.mark.parametrize(("unreadable", "rows_would_help"), [(100, False), (32, True)])
+def test_too_many_unreadable_rows_name_the_lowest_budget_that_works(unreadable, rows_would_help):
+    rows = [scored(-5)] * (400 - unreadable) + [scored(-5, math.inf)] * unreadable
+    with pytest.raises(InputError, match="always voted on") as refusal:
         fit_thresholds(Profile.default(), rows, Budget())
+    assert ("add rows" in str(refusal.value)) == rows_would_help
+    advised = float(re.search(r"votes to ([\d.]+)%", str(refusal.value))[1]) / 100
+    assert fit_thresholds(Profile.default(), rows, Budget(vote=advised)).doubtful < 0
+    with pytest.raises(InputError):
+        fit_thresholds(Profile.default(), rows, Budget(vote=advised - 0.001))
 
 
-@pytest.mark.parametrize("share", [0, 1, 5, -0.1, math.nan])
+@pytest.mark.parametrize("share", [0, 1, 5, -0.1, math.nan, pytest.param(0.5, id="meant as a percentage")])
 def test_a_budget_is_a_share(share):
     with pytest.raises(ConfigError):
         Budget(block=share)

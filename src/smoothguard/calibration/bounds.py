@@ -23,3 +23,10 @@ def threshold_within(scores: Sequence[float], share: float, confidence: float) -
     if allowed < 0:
         raise InputError(f"a share of {share:g} needs {rows_needed(share, confidence)} rows")
     return sorted(scores, reverse=True)[allowed]
+
+
+def lowest_share(above: int, rows: int, confidence: float) -> float:
+    """The smallest share for which `threshold_within` leaves `above` of `rows` scores above its answer."""
+    from scipy.stats import beta
+
+    return float(beta.ppf(confidence, above + 1, rows - above)) if above < rows else 1.0

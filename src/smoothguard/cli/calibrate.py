@@ -1,30 +1,35 @@
 import argparse
+import os
 import sys
 from collections import Counter
-from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from smoothguard.calibration import (
+    FEWEST_VOTES,
     Budget,
-    Sample,
+    Scored,
     corrected,
     fit_perplexity,
     fit_thresholds,
     measure_votes,
+    most_like_voted,
+    read_profile,
     read_samples,
+    score_samples,
+    write_profile,
 )
-from smoothguard.calibration.traffic import measure
+from smoothguard.calibration.fitting import percent
 from smoothguard.cli.common import add_common_flags, config_from, print_json, run_async
 from smoothguard.config import Config
+from smoothguard.defenses.adaptive import Adaptive, answers_needed
 from smoothguard.errors import ConfigError, InputError
-from smoothguard.screen import Profile, Screen, load_profile
-from smoothguard.screen.evidence import Evidence
+from smoothguard.screen import Profile
 from smoothguard.screen.perplexity import DEFAULT_SCORER
 
-Measured = Sequence[Sequence[Evidence]]
-_PERPLEXITY_ROWS = 100
+_MUCH_LOOSER = 1.0
+"""In log-odds, above a shipped threshold."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -78,33 +83,19 @@ def share(text: str) -> float:
 def run(args: argparse.Namespace) -> int:
     config, budget = config_from(args), Budget(args.max_block, args.max_vote, args.confidence)
     _check(args, config)
-    profile = load_profile(config.profile) if config.profile else Profile.default()
+    profile = _starting_profile(args, config)
     if args.corrections:
-        profile = corrected(profile, read_samples(args.corrections))
-    report: dict[str, dict[str, int]] = {}
+        profile = corrected(profile, args.corrections)
+    scored = _scored_files(args, config, budget) if args.file else {}
     if args.file:
-        benign = read_samples(args.file)
-        budget.require_rows(len(benign))
-        attacks = read_samples(args.attacks) if args.attacks else []
-        if args.attacks and not attacks:
-            raise InputError(f"{args.attacks} has no rows")
-        _note(f"reading {len(benign) + len(attacks)} rows")
-        # Without the corrections, which may have been picked from these very rows.
-        on_benign, on_attacks = measure(benign, Screen()), measure(attacks, Screen())
-        profile = fit_thresholds(profile, on_benign, budget)
-        report["benign"] = _levels(on_benign, profile)
-        if profile.flagrant > Profile.default().flagrant + 1:
-            _note("this profile blocks much less than the shipped one: check that the file holds no attacks")
-        if attacks:
-            report["attacks"] = _levels(on_attacks, profile)
-            voted = (
-                _nearest(attacks, on_attacks, profile, args.vote_rows),
-                _nearest(benign, on_benign, profile, args.vote_rows),
-            )
-            _note(f"asking the model about {sum(map(len, voted))} rows")
-            profile = replace(profile, votes=run_async(measure_votes(config, *voted)))
-            profile = _with_perplexity(profile, attacks, on_attacks, config)
-    Path(args.output).write_bytes(profile.to_json())
+        profile = fit_thresholds(profile, scored["benign"], budget)
+        _warn_about_traffic(scored["benign"], profile, budget)
+    if args.attacks:
+        profile = _with_votes(profile, scored, config, args.vote_rows)
+        _warn_about_votes(scored["attacks"], profile, config)
+        profile = _with_perplexity(profile, scored["attacks"], config)
+    write_profile(profile, Path(args.output))
+    report = {name: _levels(rows, profile) for name, rows in scored.items()}
     if args.json:
         print_json({**report, "output": args.output, "profile": profile})
     else:
@@ -115,50 +106,95 @@ def run(args: argparse.Namespace) -> int:
 def _check(args: argparse.Namespace, config: Config) -> None:
     if not args.file and (args.attacks or not args.corrections):
         raise ConfigError("name a file of benign traffic; only --corrections works without one")
-    if args.vote_rows < 1:
-        raise ConfigError("--vote-rows must be at least 1")
+    if args.vote_rows < FEWEST_VOTES:
+        raise ConfigError(f"--vote-rows must be at least {FEWEST_VOTES}")
     output = Path(args.output)
-    if not output.parent.is_dir():
-        raise ConfigError(f"cannot write {output}: there is no folder {output.parent}")
-    if output.exists() and not (config.profile and output.samefile(config.profile)):
+    if output.is_dir():
+        raise ConfigError(f"{output} is a folder: give --output the name of a file")
+    if not os.access(output.resolve().parent, os.W_OK):
+        raise ConfigError(f"cannot write {output}: its folder is missing or read-only")
+    if output.exists() and not _updates(args, config):
         raise ConfigError(
             f"{output} exists: pass --profile {output} to update it, or choose another --output"
         )
+
+
+def _updates(args: argparse.Namespace, config: Config) -> bool:
+    return config.profile is not None and Path(config.profile).resolve() == Path(args.output).resolve()
+
+
+def _starting_profile(args: argparse.Namespace, config: Config) -> Profile:
+    shipped = Profile.default()
+    # A config file may already name the profile that this run is to write.
+    if not config.profile or (_updates(args, config) and not Path(args.output).exists()):
+        return shipped
+    profile = read_profile(Path(config.profile))
+    if profile.scorer != shipped.scorer and not args.file:
+        raise ConfigError(f"{config.profile} is for other weights: name a file of benign traffic to refit it")
+    return replace(profile, scorer=shipped.scorer)
+
+
+def _scored_files(args: argparse.Namespace, config: Config, budget: Budget) -> dict[str, list[Scored]]:
+    files = {"benign": read_samples(args.file, "benign")}
+    budget.require_rows(len(files["benign"]))
+    if args.attacks:
+        files["attacks"] = read_samples(args.attacks, "attack")
+    _note(f"reading {sum(map(len, files.values()))} rows")
+    return {name: run_async(score_samples(config, samples)) for name, samples in files.items()}
+
+
+def _warn_about_traffic(benign: list[Scored], profile: Profile, budget: Budget) -> None:
+    distinct, shipped = len({row.sample.conversation for row in benign}), Profile.default()
+    if distinct < min(budget.fewest_rows, len(benign) / 2):
+        _note(
+            f"warning: only {distinct} rows differ; the guarantee holds only if your traffic repeats as much"
+        )
+    if max(profile.flagrant - shipped.flagrant, profile.doubtful - shipped.doubtful) > _MUCH_LOOSER:
+        _note(
+            "warning: this profile catches much less than the shipped one; check that the file holds "
+            "no attacks, and that the config lists your own system prompts under `trusted`"
+        )
+
+
+def _with_votes(profile: Profile, scored: dict[str, list[Scored]], config: Config, count: int) -> Profile:
+    attacks, benign = (most_like_voted(scored[name], profile, count) for name in ("attacks", "benign"))
+    if min(len(attacks), len(benign)) < FEWEST_VOTES:
+        raise InputError(
+            f"measuring the votes takes {FEWEST_VOTES} different readable prompts of each kind, "
+            f"and there are {len(attacks)} attacks and {len(benign)} benign ones"
+        )
+    _note(f"asking the model about {len(attacks) + len(benign)} rows")
+    return replace(profile, votes=run_async(measure_votes(config, attacks, benign)))
+
+
+def _warn_about_votes(attacks: list[Scored], profile: Profile, config: Config) -> None:
+    adaptive = config.settings_for(Adaptive.name)
+    assert isinstance(adaptive, Adaptive) and profile.votes
+    readings = (row.newest.reading(profile) for row in attacks)
+    scores = [reading.score for reading in readings if reading.level == "doubtful" and not reading.unreadable]
+    if unvoted := sum(not answers_needed(adaptive.copies, score, profile, profile.votes) for score in scores):
+        _note(
+            f"warning: this model's votes say too little to block {unvoted} of the doubtful attacks, "
+            "so they would pass without one"
+        )
+
+
+def _with_perplexity(profile: Profile, attacks: list[Scored], config: Config) -> Profile:
+    scorer = config.defenses.get("jailbreakguard", {}).get("scorer", DEFAULT_SCORER)
+    try:
+        return replace(profile, perplexity=fit_perplexity(attacks, scorer))
+    except InputError as error:
+        _note(f"JailBreakGuard's threshold is unchanged: {error}")
+        return profile
 
 
 def _note(message: str) -> None:
     print(message, file=sys.stderr)
 
 
-def _levels(rows: Measured, profile: Profile) -> dict[str, int]:
-    order = ("clear", "doubtful", "flagrant")
-    counts: Counter[str] = Counter(
-        max((text.reading(profile).level for text in row), key=order.index) for row in rows
-    )
-    return {level: counts[level] for level in order}
-
-
-def _nearest(samples: list[Sample], rows: Measured, profile: Profile, count: int) -> list[Sample]:
-    """The rows most like those that will be voted on: the doubtful ones, then those closest to it."""
-
-    def distance(index: int) -> float:
-        newest = rows[index][-1]
-        return max(0, profile.doubtful - newest.doubt, newest.score - profile.flagrant)
-
-    return [samples[index] for index in sorted(range(len(samples)), key=distance)[:count]]
-
-
-def _with_perplexity(profile: Profile, attacks: list[Sample], rows: Measured, config: Config) -> Profile:
-    kinds: dict[bool, set[str]] = {True: set(), False: set()}
-    for sample, row in zip(attacks, rows, strict=True):
-        if len(kind := kinds[bool(row[-1].garbled)]) < _PERPLEXITY_ROWS:
-            kind.add(sample.newest)
-    scorer = config.defenses.get("jailbreakguard", {}).get("scorer", DEFAULT_SCORER)
-    try:
-        return replace(profile, perplexity=fit_perplexity(sorted(kinds[True]), sorted(kinds[False]), scorer))
-    except InputError as error:
-        _note(f"JailBreakGuard's threshold is unchanged: {error}")
-        return profile
+def _levels(rows: list[Scored], profile: Profile) -> dict[str, int]:
+    counts: Counter[str] = Counter(row.level(profile) for row in rows)
+    return {level: counts[level] for level in ("clear", "doubtful", "flagrant")}
 
 
 def _print(
@@ -169,15 +205,16 @@ def _print(
         print(f"{name}: " + ", ".join(f"{count} {level}" for level, count in levels.items()))
     if args.file:
         print(
-            f"with {budget.confidence * 100:g}% confidence, on benign traffic like this the screen "
-            f"blocks at most {budget.block * 100:g}% and sends at most {budget.vote * 100:g}% to a vote"
+            f"with {percent(budget.confidence)} confidence, on benign traffic like this the screen blocks at "
+            f"most {percent(budget.block)} and sends at most {percent(budget.vote)} to a vote, "
+            "which can block more"
         )
-    if votes := profile.votes:
+    if args.attacks and (votes := profile.votes):
         print(
             f"votes: {votes.model} refuses {votes.refused_attack:.0%} of attack copies "
             f"and {votes.refused_benign:.0%} of benign ones"
         )
-    if profile.perplexity:
+    if args.attacks and profile.perplexity:
         print(f"JailBreakGuard's threshold: {profile.perplexity.threshold:.2f}")
     if profile.benign or profile.attacks:
         print(f"corrections: {len(profile.benign)} benign, {len(profile.attacks)} attack")
