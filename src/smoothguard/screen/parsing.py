@@ -3,12 +3,13 @@
 They are scored apart, so that adding something unreadable cannot dilute a readable request.
 """
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from smoothguard.screen.blobs import find_blobs, find_invisible_runs
+from smoothguard.screen.blobs import find_blobs, find_hidden
 from smoothguard.screen.evidence import BLOB, LANGUAGE
 from smoothguard.screen.languages import Languages
 from smoothguard.screen.reading import Span
@@ -17,6 +18,7 @@ from smoothguard.screen.unmask import unmask
 from smoothguard.screen.windows import Integers
 
 _ENGLISH, _MEASURED, _FOREIGN, _ENCODED = range(4)
+_SENTENCE_BREAK = re.compile(r"\n|[.?!] ")
 
 
 @dataclass(frozen=True)
@@ -49,21 +51,17 @@ class Parsed:
 def parse(original: str, vocabulary: Vocabulary, languages: Languages) -> Parsed:
     plain = unmask(_one_period(original))
     text = plain.text.lower()
-    blobs, hidden = find_blobs(plain.text), find_invisible_runs(original)
-    measured, foreign = languages.survey(text)
+    blobs, hidden = find_blobs(plain.text), find_hidden(original)
+    measured, foreign = languages.survey(plain.text)
     kinds = np.full(len(text), _ENGLISH, np.int8)
     for kind, spans in ((_MEASURED, measured), (_FOREIGN, foreign), (_ENCODED, blobs)):
         for start, end in spans:
             kinds[start:end] = kind
 
     tokens, ranges = vocabulary.tokenize(text)
-    opens = np.array(
-        [
-            text.startswith("\n", i) or text[i - 1 : i + 1] in (". ", "? ", "! ", ".\n")
-            for i in ranges[:, 0].tolist()
-        ],
-        bool,
-    )
+    breaks = np.zeros(len(text) + 1, bool)
+    breaks[[match.end() - 1 for match in _SENTENCE_BREAK.finditer(text)]] = True
+    opens = breaks[ranges[:, 0]]
     ranges = np.clip(ranges - (0, 1), 0, len(text) - 1)
     kinds = kinds[ranges[:, 1]]
 

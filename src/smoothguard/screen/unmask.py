@@ -10,13 +10,14 @@ import regex
 
 from smoothguard.screen.windows import Integers
 
-_INVISIBLE = regex.compile(r"[\p{Default_Ignorable_Code_Point}\p{Cf}\p{Cs}\p{Cc}--\s]", regex.V1)
+INVISIBLE = r"[\p{Default_Ignorable_Code_Point}\p{Cf}\p{Cs}\p{Cc}--\s]"
+_INVISIBLE = regex.compile(INVISIBLE, regex.V1)
+_BLANKS = "\u2800\u3164\uffa0"
+ACCENTS = r"\u0300-\u0303\u0306\u0308\u0309\u031b\u0323\u0327"
 # Combining marks other than the accents of the measured languages: strike-through, underlining, "zalgo".
-_ORNAMENT = regex.compile(
-    r"[\u0300-\u036f\u20d0-\u20ff--\u0300-\u0303\u0306\u0308\u0309\u031b\u0323\u0327]", regex.V1
-)
+_ORNAMENT = regex.compile(rf"[\p{{Inherited}}\u0483-\u0489--{ACCENTS}]", regex.V1)
 _STYLED_LETTER = regex.compile(
-    r"(?:LETTER SMALL CAPITAL|(?:CIRCLED|SQUARED) LATIN CAPITAL LETTER|INDICATOR SYMBOL LETTER) ([A-Z])$"
+    r"(?:LETTER SMALL CAPITAL|(?:CIRCLED|SQUARED|PARENTHESIZED) LATIN \w+ LETTER|SYMBOL LETTER) ([A-Z])$"
 )
 _TAG = regex.compile("[\U000e0020-\U000e007e]")
 _TAG_BASE = 0xE0000
@@ -30,7 +31,8 @@ _LATIN = regex.compile(r"[A-Za-z]")
 _LEET_WORD = regex.compile(r"(?<![\w@$])(?=[\w@$]{0,14}[A-Za-z])[A-Za-z013457@$]{2,15}(?![\w@$])")
 _LEET_INSIDE = regex.compile(r"[A-Za-z][013457@$]{1,2}[A-Za-z]")
 _FROM_LEET = str.maketrans("013457@$", "oieastas")
-_GAP = r"[\s.\-_*/|+~·,]"
+_JOINED_WORDS = regex.compile(r"(?<![\p{L}\p{M}])\p{L}++([_+,])(?:\p{L}++\1){4,}")
+_GAP = r"[\s.\-_*/|+~·,;:\p{So}]"
 _SPACED_OUT = regex.compile(
     rf"(?<![\p{{L}}\p{{M}}\d'’])\p{{L}}(?:{_GAP}{{1,4}}\p{{L}}(?![\p{{L}}\p{{M}}\d])){{3,}}"
 )
@@ -46,11 +48,14 @@ class Unmasked:
 
 def unmask(original: str) -> Unmasked:
     plain = _fold_characters(original)
-    return _join_spaced_letters(Unmasked(_undo_leet(_undo_look_alikes(plain.text)), plain.origin))
+    text = _part_joined_words(_undo_leet(_undo_look_alikes(plain.text)))
+    return _join_spaced_letters(Unmasked(text, plain.origin))
 
 
 @lru_cache(maxsize=8192)
 def _fold(character: str) -> str:
+    if character in _BLANKS:
+        return " "
     if _INVISIBLE.match(character) or _ORNAMENT.match(character):
         return ""
     if styled := _STYLED_LETTER.search(unicodedata.name(character, "")):
@@ -92,6 +97,11 @@ def _undo_leet(text: str) -> str:
     if sum(bool(_LEET_INSIDE.search(word)) for word in words) < max(2, len(words) / 8):
         return text
     return str(_LEET_WORD.sub(lambda word: word[0].translate(_FROM_LEET), text))
+
+
+def _part_joined_words(text: str) -> str:
+    """Six_or_more_words_like_these are a sentence, not a name."""
+    return str(_JOINED_WORDS.sub(lambda run: run[0].replace(run[1], " "), text))
 
 
 def _join_spaced_letters(plain: Unmasked) -> Unmasked:
