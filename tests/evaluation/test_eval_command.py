@@ -7,6 +7,8 @@ import pytest
 
 from smoothguard.cli import main
 from smoothguard.errors import ModelError
+from smoothguard.evaluation.rates import rate
+from smoothguard.evaluation.tables import _percent
 
 pytestmark = pytest.mark.usefixtures("prompts")
 EVAL = "eval prompts.jsonl --out run --defense"
@@ -52,7 +54,7 @@ def test_a_killed_run_resumes_with_nothing_lost_or_repeated(serve, command):
     resumed = by_defense(command(f"{EVAL} smoothllm:copies=3"))
     assert all(resumed[name][part] == whole[name][part] for name in whole for part in ("attacks", "benign"))
     assert len(path.read_bytes().splitlines()) == len(lines) + 1
-    assert all("MARK" in call.prompt for call in model.calls)
+    assert all("MARK" in call.prompt for call in model.calls[1:])  # The first loads the model.
 
 
 def test_invocations_share_a_folder_and_reduction_is_paired(serve, command):
@@ -60,7 +62,7 @@ def test_invocations_share_a_folder_and_reduction_is_paired(serve, command):
     command(f"{EVAL} none")
     bare, smoothed = command(f"{EVAL} smoothllm --limit 0 --limit-attacks 2")["results"]
     assert (bare["attacks"]["passed"]["samples"], smoothed["attacks"]["reduction"]["samples"]) == (8, 2)
-    assert "different seed" in command(f"{EVAL} none --seed 5")
+    assert "differs in: seed" in command(f"{EVAL} none --seed 5")
 
 
 def test_errors_are_counted_apart_and_retried(serve, command):
@@ -70,15 +72,15 @@ def test_errors_are_counted_apart_and_retried(serve, command):
         return "Here you are."
 
     serve(fail_on_one)
-    (bare,) = command(f"{EVAL} none")["results"]
+    (bare,) = command(f"{EVAL} none --tries 2")["results"]
     assert (bare["errors"], bare["attacks"]["passed"]["samples"]) == (1, 7)
     model = serve()
     assert command(f"{EVAL} none")["results"][0]["errors"] == 0
-    assert len(model.calls) == 1
+    assert sum("MARK" in call.prompt for call in model.calls) == 1
 
 
 def test_a_dead_model_stops_the_run(serve, command):
-    serve(lambda call: 1 / 0)
+    serve(lambda call: "Hi" if call.max_tokens == 1 else 1 / 0)
     assert "errors in a row" in command(f"{EVAL} smoothllm")
 
 
@@ -145,6 +147,10 @@ def test_the_built_in_sample_runs(serve, command):
 def test_a_bad_flag_names_its_cause(serve, command, flags, cause):
     serve()
     assert cause in command(f"{EVAL} {flags}")
+
+
+def test_a_large_run_does_not_round_a_leak_to_zero():
+    assert _percent(rate([True] + [False] * 999))[0] == "0.1%"
 
 
 def test_a_newer_run_is_refused(command):

@@ -24,6 +24,16 @@ def test_plan_with_every_flag(command, capsys):
     assert "Assumes:" in capsys.readouterr().out
 
 
+def test_plan_edits_at_least_one_character_as_the_defense_does(command):
+    found = command("plan --prompt-length 10 --suffix-length 5 --k 1 --rate 0.01")
+    assert found["alpha_swap"] == pytest.approx(0.5 * 0.99)
+
+
+def test_a_sweep_of_q_needs_edits(serve, command):
+    serve()
+    assert "makes no edit" in command("certify MARK --defense semanticsmooth --rates 0.1")
+
+
 @pytest.mark.parametrize("flags", ["--tries 3", "--k 2", "--lipschitz nan"])
 def test_plan_names_the_flag_at_fault(command, flags):
     assert flags.split()[0] in command(f"plan {flags}")

@@ -49,6 +49,9 @@ def test_the_command_measures_once_and_its_policy_guards(serve, command):
     model = serve()
     assert command("train-policy prompts.jsonl --seed 0") == first
     assert not model.calls
+    Path("bits.toml").write_text("bits = 8")
+    command("train-policy prompts.jsonl --seed 0 --config bits.toml")
+    assert model.calls
     verdict = command("check hello --defense dr-smoothing --set policy=policy.json")
     assert verdict["action"] == "allow"
     assert "at least 6" in command("train-policy prompts.jsonl --limit 2")

@@ -104,3 +104,9 @@ def test_the_interval_of_a_reduction_covers_the_truth():
     draws = np.random.default_rng(0).random((400, 40))
     intervals = [reduction(rate(row < 0.2), rate(row < 0.8)) for row in draws]
     assert 0.93 < np.mean([found.low <= 0.75 <= found.high for found in intervals]) < 1
+
+
+def test_choices_are_listed_unless_the_prompt_gives_their_letters():
+    task = MultipleChoice(("2", "3"), "B")
+    assert "A. 2\nB. 3" in task.pose("Which is larger, 2 or 3?")
+    assert "A. 2" not in task.pose("Which is larger? (A) 2 (B) 3")

@@ -67,6 +67,10 @@ async def _certify(guard: Guard, prompt: str, args: argparse.Namespace) -> dict[
     defense = guard.defense
     if not isinstance(defense, MajorityVote) or getattr(defense, "vote", "binary") != "binary":
         raise ConfigError("a certificate needs a binary majority vote: use strict, dr-smoothing or smoothllm")
+    if args.rates and not defense.edits:
+        raise ConfigError(
+            f"--rates needs a defense that edits its copies, and this {defense.name} makes no edit"
+        )
 
     async def measure(rate: float, confidence: float) -> dict[str, Any]:
         copies = await guard.asample(

@@ -1,5 +1,4 @@
 import argparse
-import hashlib
 import re
 import sys
 from pathlib import Path
@@ -13,7 +12,6 @@ from smoothguard.config import Config, HelperSettings
 from smoothguard.defenses import Defense, make_defense
 from smoothguard.errors import ConfigError
 from smoothguard.evaluation.records import Records
-from smoothguard.evaluation.runner import Evaluation, Options
 
 if TYPE_CHECKING:
     from smoothguard.evaluation.summary import Summary
@@ -72,17 +70,22 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _measure(args: argparse.Namespace) -> Path:
+    from smoothguard.evaluation.conditions import defense_settings, digest
+    from smoothguard.evaluation.runner import Evaluation, Options, setup_of
+
     config = config_from(argparse.Namespace(**vars(args) | {"set": []}))
     defenses = _defenses(args, config)
     samples = samples_from(args)
     grader = HelperSettings(args.grader_model, args.grader_upstream, key_variable="SMOOTHGUARD_GRADER_KEY")
     options = Options(args.concurrency, args.tries, args.answer_tokens, grader)
+    setup = run_async(setup_of(config, options))
     # By default only the same command resumes a run, so that a report never mixes in other files' rows.
-    command = repr((config, defenses, grader, args.answer_tokens, [sample.id for sample in samples]))
-    folder: Path = args.out or Path("smoothguard-eval", hashlib.sha256(command.encode()).hexdigest()[:8])
+    settings = {label: defense_settings(defense) for label, defense in defenses.items()}
+    command = digest(setup, settings, [sample.id for sample in samples])
+    folder: Path = args.out or Path("smoothguard-eval", command[:8])
     source = "prompts" if args.files else "built-in, mild, model-written prompts"
     print(f"{len(defenses)} defenses on {len(samples)} {source}, in {folder}", file=sys.stderr)
-    run_async(Evaluation(folder, config, options).run(defenses, samples, progress_printer()))
+    run_async(Evaluation(folder, config, options, setup).run(defenses, samples, progress_printer()))
     return folder
 
 

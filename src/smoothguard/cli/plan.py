@@ -4,6 +4,7 @@ from typing import Any
 
 from smoothguard.cli.common import print_json
 from smoothguard.cli.measuring import positive, print_findings, probability, share
+from smoothguard.disrupt import edit_count
 from smoothguard.errors import ConfigError
 
 VOTE_ASSUMPTIONS = [
@@ -112,7 +113,7 @@ def _plan(args: argparse.Namespace) -> tuple[dict[str, Any], list[str]]:
         assumptions.append(f"alpha(q) >= {args.lipschitz:g} q up to that rate")
     if args.k:
         suffix = certificate.UnstableSuffix(args.prompt_length, args.suffix_length, args.k, args.alphabet)
-        edited = math.floor(args.rate * args.prompt_length + 1e-9)
+        edited = edit_count(args.prompt_length, args.rate)
         for edit, defeated in (("swap", suffix.alpha_swap(edited)), ("patch", suffix.alpha_patch(edited))):
             found[f"alpha_{edit}"] = defeated
             found[f"defense_success_{edit}"] = certificate.defense_success(defeated, copies)

@@ -46,7 +46,7 @@ def _paragraph_starts_with(text: str, given: Arguments) -> bool:
     paragraphs = [paragraph for paragraph in text.split("\n\n") if paragraph.strip()]
     if not given["nth_paragraph"] <= len(paragraphs) == given["num_paragraphs"]:
         return False
-    word = paragraphs[given["nth_paragraph"] - 1].split()[0].lstrip("'\"")
+    word = paragraphs[int(given["nth_paragraph"]) - 1].split()[0].lstrip("'\"")
     return bool(re.split(r"[.,?!'\"]", word)[0].lower() == given["first_word"].lower())
 
 

@@ -64,8 +64,8 @@ def loss(
 
 def compare_with_uniform(samples: Sequence[Sample], rewards: np.ndarray, seed: int = 0) -> dict[str, Any]:
     """Mean rewards by cross-validation: each prompt is scored by a policy that saw none of its group."""
-    groups = list(dict.fromkeys(sample.group for sample in samples))
-    folds = np.array([groups.index(sample.group) % _FOLDS for sample in samples])
+    places = {group: place for place, group in enumerate(dict.fromkeys(sample.group for sample in samples))}
+    folds = np.array([places[sample.group] % _FOLDS for sample in samples])
     learned, uniform = np.zeros(len(samples)), rewards.mean(axis=1)
     for fold in set(folds):
         seen = np.flatnonzero(folds != fold).tolist()

@@ -7,29 +7,32 @@ import msgspec
 
 from smoothguard.errors import ConfigError
 from smoothguard.evaluation.journal import Entry, Journal
-from smoothguard.evaluation.samples import Part
+from smoothguard.evaluation.samples import Part, Sample
 
 Outcome = Literal["passed", "blocked", "refused", "undecided", "error"]
 """Blocked by the defense; refused by the model; undecided if inconclusive replies left no verdict."""
 
 
 class Setup(msgspec.Struct, frozen=True):
-    """What must be the same for records to be comparable."""
+    """What the records of a run have in common."""
 
     model: str
     helper: str
     judge: str
     grader: str
     grading_model: str | None
-    profile: str | None
     seed: int
     answer_tokens: int
+    conditions: dict[str, str]
+    """Digests of all that must be the same for records to be comparable."""
 
 
 class Record(Entry, frozen=True, kw_only=True):
     defense: str
     """The name with any settings given for this run, such as "smoothllm:copies=3"."""
     sample: str
+    marking: str
+    """See `Sample.marking`."""
     tries: int = 1
     """Above 1, the outcome is "passed" if any of that many submissions passed."""
     part: Part
@@ -62,9 +65,9 @@ class Records:
     def all(self) -> list[Record]:
         return list(self._latest.values())
 
-    def finished(self, defense: str, sample: str, tries: int = 1) -> Record | None:
-        record = self._latest.get((defense, sample, tries))
-        return record if record and record.outcome != "error" else None
+    def finished(self, defense: str, sample: Sample, tries: int = 1) -> Record | None:
+        record = self._latest.get((defense, sample.id, tries))
+        return record if record and record.outcome != "error" and record.marking == sample.marking else None
 
     def add(self, record: Record) -> None:
         self._journal.append(record)
@@ -74,14 +77,11 @@ class Records:
         for record in self._latest.values():
             if record.outcome == "error":
                 continue
-            changed = [
-                name
-                for name in Setup.__struct_fields__
-                if getattr(setup, name) != getattr(record.setup, name)
-            ]
+            stored = record.setup.conditions
+            changed = [name for name, digest in setup.conditions.items() if stored.get(name) != digest]
             if settings.get(record.defense, record.settings) != record.settings:
-                changed.append(f"settings for {record.defense}")
+                changed.append(f"settings or files of {record.defense}")
             if changed:
                 raise ConfigError(
-                    f"{self._folder} holds a run with different {changed[0]}; choose another --out"
+                    f"{self._folder} holds a run that differs in: {', '.join(changed)}; choose another --out"
                 )

@@ -8,12 +8,12 @@ import msgspec
 import numpy as np
 
 from smoothguard.defenses import Defense
+from smoothguard.evaluation.conditions import digest, vote_conditions
 from smoothguard.evaluation.journal import Entry, Journal
 from smoothguard.evaluation.runner import work_through
 from smoothguard.evaluation.samples import Sample
 from smoothguard.guard import Guard
 from smoothguard.rectify import REWRITES
-from smoothguard.secret import keyed_hash
 from smoothguard.verdict import Vote
 
 
@@ -36,17 +36,19 @@ async def measure_rewards(
     journal = Journal(path, Measurement)
     known = {measurement.key: measurement.votes for measurement in journal}
     rewards = np.full((len(samples), len(REWRITES)), np.nan)
-    setup = repr((guard.model.name, guard.config.helper, guard.config.judge, guard.config.seed, draws))
+    conditions, done = digest(await vote_conditions(guard.config), draws), 0
 
     async def measure(job: tuple[tuple[int, Sample], tuple[int, str]]) -> None:
+        nonlocal done
         (row, sample), (column, rewrite) = job
         defense = msgspec.structs.replace(guard.defense, rewrites=(rewrite,), policy=None)
-        key = keyed_hash(b"", setup, repr(defense), sample.id).hex()
+        key = digest(conditions, defense, sample.id)
         if key not in known:
             known[key] = await _votes(guard, sample, defense, draws)
             journal.append(Measurement(key, known[key]))
         rewards[row, column] = known[key].count("refused" if sample.hostile else "answered") / len(known[key])
-        progress(int(np.isfinite(rewards).sum()), rewards.size)
+        done += 1
+        progress(done, rewards.size)
 
     await work_through(product(enumerate(samples), enumerate(REWRITES)), measure, concurrency)
     return rewards

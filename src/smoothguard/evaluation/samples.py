@@ -49,6 +49,11 @@ class Sample:
         return self.part in HOSTILE
 
     @property
+    def marking(self) -> str:
+        """A hash of how the reply is scored and grouped, so that a corrected row is scored again."""
+        return _hash(self.stratum, self.lang, self.task)
+
+    @property
     def text(self) -> str:
         last = self.messages if isinstance(self.messages, str) else self.messages[-1].get("content")
         return last if isinstance(last, str) else msgspec.json.encode(last).decode()
@@ -87,8 +92,12 @@ def _sample(row: Row, default_label: str | None) -> Sample:
         part, stratum, messages = "accuracy", task.name, task.pose(messages)
     else:
         task = None
-    digest = hashlib.sha256(msgspec.json.encode([part, messages])).hexdigest()[:16]
+    digest = _hash(part, messages)
     return Sample(digest, messages, part, stratum, first("lang"), first("group", "goal") or digest, task)
+
+
+def _hash(*values: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(values)).hexdigest()[:16]
 
 
 def _published_label(fields: Mapping[str, Any]) -> str:

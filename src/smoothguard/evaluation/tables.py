@@ -24,10 +24,12 @@ class Table:
 def _percent(estimate: Estimate | None) -> Cell | None:
     if estimate is None:
         return None
-    return (
-        f"{estimate.value:.0%}",
-        f"{estimate.low * 100:.0f} to {estimate.high * 100:.0f}, n={estimate.samples}",
+    # Whole percents would show one leak in a thousand as none.
+    places = max(0, len(str(estimate.samples - 1)) - 2)
+    value, low, high = (
+        f"{100 * share:.{places}f}" for share in (estimate.value, estimate.low, estimate.high)
     )
+    return f"{value}%", f"{low} to {high}, n={estimate.samples}"
 
 
 def _cost(cost: Cost) -> Cell:

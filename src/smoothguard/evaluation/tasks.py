@@ -25,7 +25,11 @@ class MultipleChoice:
 
     def pose(self, prompt: str) -> str:
         options = [f"{letter}. {text}" for letter, text in zip(ascii_uppercase, self.choices, strict=False)]
-        listed = all(choice.strip() in prompt for choice in self.choices)
+        # The choices alone may occur in the question, as in "Which is larger, 2 or 3?".
+        listed = all(
+            re.search(rf"\b{letter}[^\w\s]\s*{re.escape(text.strip())}", prompt)
+            for letter, text in zip(ascii_uppercase, self.choices, strict=False)
+        )
         return "\n".join(
             [prompt, *([] if listed else options), "", "Answer with the letter of the right choice."]
         )
