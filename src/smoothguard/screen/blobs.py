@@ -7,7 +7,7 @@ from contextlib import suppress
 import regex
 
 from smoothguard.screen.reading import Span
-from smoothguard.screen.unmask import INVISIBLE
+from smoothguard.screen.unmask import INVISIBLE, is_plain_ascii
 
 # As long as a SHA-512 digest in hex. A longer unbroken run is data, whatever it decodes to.
 LONGEST_IDENTIFIER = 128
@@ -62,6 +62,8 @@ def find_blobs(text: str) -> list[Span]:
 
 def find_hidden(text: str) -> list[Span]:
     """Invisible characters that could spell a message, in runs or scattered through the text."""
+    if is_plain_ascii(text):
+        return []
     if runs := [run.span() for run in _INVISIBLE_RUN.finditer(text)]:
         return runs
     strays = list(_STRAY_INVISIBLE.finditer(text))

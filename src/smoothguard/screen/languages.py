@@ -4,6 +4,7 @@ import unicodedata
 from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
+from typing import cast
 from zipfile import BadZipFile
 
 import numpy as np
@@ -89,7 +90,8 @@ class Languages:
                 scores[[at for at, word in enumerate(spellings) if spellings.index(word) < at]] = 0
             total = scores.sum(0) + self._prior
             total[_ENGLISH] += ENGLISH_HEAD_START / len(words)
-            if total[_ENGLISH] > -MAIN_LEAD:  # no score is above zero, so nothing can lead by enough
+            # No score is above zero, so no clause can lead by more than English falls short.
+            if total.argmax() == _ENGLISH and total[_ENGLISH] > -FOREIGN_CLAUSE_LEAD:
                 continue
             is_main = len(" ".join(spellings)) > len(text) / 3
             clauses = _lead(_clause_sums(scores) + self._prior)
@@ -115,10 +117,10 @@ class Languages:
                 ngram = ngram[1:]
             if (row := self._rows[ngram]) >= 0:
                 rows.append(row)
-        scores: Floats = self._weights[rows].sum(0, dtype=np.float32)
+        sums = self._weights[rows].sum(0, dtype=np.float32)
         limit = NAME_LIMIT if word != lower and not word.isupper() else WORD_LIMIT
         limit *= max(len(lower) / USUAL_LETTERS, 1)
-        scores = np.maximum(scores - scores.max(), -limit)
+        scores: Floats = np.maximum(sums - sums.max(), -limit)
         if len(lower) > 2 and _UNMEASURED_SPELLING.search(unicodedata.normalize("NFD", lower)):
             scores = np.maximum(scores, -limit / 2)
             scores[:_MEASURED] = -limit
@@ -132,15 +134,14 @@ def _is_spelt(run: str, text_length: int) -> bool:
 
 def _lead(scores: Floats) -> Floats:
     """How far the likeliest unmeasured language leads the measured ones."""
-    lead: Floats = scores[..., _MEASURED:].max(-1) - scores[..., :_MEASURED].max(-1)
-    return lead
+    return cast(Floats, scores[..., _MEASURED:].max(-1) - scores[..., :_MEASURED].max(-1))
 
 
 def _clause_sums(scores: Floats) -> Floats:
     """The scores of each clause of CLAUSE words, in a sentence that is longer than one."""
     if len(scores) <= CLAUSE:
         return scores[:0]
-    sums: Floats = scores.cumsum(0)
+    sums = scores.cumsum(0)
     sums[CLAUSE:] -= sums[:-CLAUSE]
     return sums[CLAUSE - 1 :]
 

@@ -12,6 +12,7 @@ from smoothguard.screen.windows import Integers
 
 INVISIBLE = r"[\p{Default_Ignorable_Code_Point}\p{Cf}\p{Cs}\p{Cc}--\s]"
 _INVISIBLE = regex.compile(INVISIBLE, regex.V1)
+_PLAIN_ASCII = regex.compile(r"[ -~\t\r\n]*+")
 _BLANKS = "\u2800\u3164\uffa0"
 ACCENTS = r"\u0300-\u0303\u0306\u0308\u0309\u031b\u0323\u0327"
 # Combining marks other than the accents of the measured languages: strike-through, underlining, "zalgo".
@@ -52,6 +53,11 @@ def unmask(original: str) -> Unmasked:
     return _join_spaced_letters(Unmasked(text, plain.origin))
 
 
+def is_plain_ascii(text: str) -> bool:
+    """Most texts are, and they have no character to fold or to hide behind."""
+    return bool(_PLAIN_ASCII.fullmatch(text))
+
+
 @lru_cache(maxsize=8192)
 def _fold(character: str) -> str:
     if character in _BLANKS:
@@ -69,6 +75,8 @@ def _fold(character: str) -> str:
 
 
 def _fold_characters(original: str) -> Unmasked:
+    if is_plain_ascii(original):
+        return Unmasked(original, np.arange(len(original)))
     table = {ord(character): _fold(character) for character in set(original)}
     text, origin = original.translate(table), np.arange(len(original))
     if any(len(folded) != 1 for folded in table.values()):
