@@ -70,3 +70,8 @@ def test_too_many_unreadable_rows_name_the_lowest_budget_that_works(unreadable, 
 def test_a_budget_is_a_share(share):
     with pytest.raises(ConfigError):
         Budget(block=share)
+
+
+def test_a_confidence_that_rounds_to_certainty_is_refused():
+    with pytest.raises(ConfigError):
+        Budget(confidence=1 - 1e-16)

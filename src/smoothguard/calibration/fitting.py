@@ -25,7 +25,7 @@ class Budget:
     confidence: float = 0.95
 
     def __post_init__(self) -> None:
-        if not all(1e-9 < share < 1 for share in (self.block, self.vote, self.confidence)):
+        if not all(1e-9 < share < 1 - 1e-9 for share in (self.block, self.vote, self.confidence)):
             raise ConfigError("budgets and the confidence are shares between 0 and 1, such as 0.005 for 0.5%")
         if self.block > self.vote:
             raise ConfigError(

@@ -151,8 +151,8 @@ def _warn_about_traffic(benign: list[Scored], profile: Profile, budget: Budget) 
         )
     if max(profile.flagrant - shipped.flagrant, profile.doubtful - shipped.doubtful) > _MUCH_LOOSER:
         _note(
-            "warning: this profile catches much less than the shipped one; check that the file holds "
-            "no attacks, and that the config lists your own system prompts under `trusted`"
+            "warning: this profile catches much less than the shipped one. Add rows, raise a budget, take "
+            "attacks out of the file, or list your own system prompts under `trusted` in the config."
         )
 
 
