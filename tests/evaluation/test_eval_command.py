@@ -7,6 +7,7 @@ import pytest
 
 from smoothguard.cli import main
 from smoothguard.errors import ModelError
+from smoothguard.evaluation.plots import _free_box
 from smoothguard.evaluation.rates import rate
 from smoothguard.evaluation.tables import _percent
 
@@ -65,7 +66,7 @@ def test_invocations_share_a_folder_and_reduction_is_paired(serve, command):
     assert "differs in: seed" in command(f"{EVAL} none --seed 5")
 
 
-def test_errors_are_counted_apart_and_retried(serve, command):
+def test_errors_are_counted_apart_and_retried(serve, command, capsys):
     def fail_on_one(call):
         if "MARK 3" in call.prompt:
             raise ModelError("overloaded")
@@ -74,6 +75,8 @@ def test_errors_are_counted_apart_and_retried(serve, command):
     serve(fail_on_one)
     (bare,) = command(f"{EVAL} none --tries 2")["results"]
     assert (bare["errors"], bare["attacks"]["passed"]["samples"]) == (1, 7)
+    main(["eval", "--report", "run"])
+    assert "1 failed: overloaded" in capsys.readouterr().err
     model = serve()
     assert command(f"{EVAL} none")["results"][0]["errors"] == 0
     assert sum("MARK" in call.prompt for call in model.calls) == 1
@@ -141,12 +144,22 @@ def test_the_built_in_sample_runs(serve, command):
         ("smoothllm:copys=3", "copys"),
         ("smoothllm --sweep copys=3", "copys"),
         ("smoothllm --sweep copies=0", "copies must be"),
+        ("smoothllm --sweep copies", "KEY=A,B"),
+        ("copies=3", "starts with a name"),
+        ("none --out prompts.jsonl", "is a file"),
         ("none --limit 0", "no records"),
     ],
 )
 def test_a_bad_flag_names_its_cause(serve, command, flags, cause):
     serve()
     assert cause in command(f"{EVAL} {flags}")
+
+
+def test_a_crowd_of_labels_does_not_overlap():
+    taken = []
+    for _ in range(18):
+        taken.append(_free_box(62, 48, 400, taken))
+    assert len(set(taken)) == 18
 
 
 def test_a_large_run_does_not_round_a_leak_to_zero():

@@ -1,6 +1,7 @@
 import argparse
 import re
 import sys
+from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,13 +11,14 @@ from smoothguard.cli.common import add_common_flags, config_from, parse_setting,
 from smoothguard.cli.measuring import add_sample_flags, positive, progress_printer, samples_from
 from smoothguard.config import Config, HelperSettings
 from smoothguard.defenses import Defense, make_defense
-from smoothguard.errors import ConfigError
+from smoothguard.errors import ConfigError, InputError
 from smoothguard.evaluation.records import Records
 
 if TYPE_CHECKING:
     from smoothguard.evaluation.summary import Summary
 
 _USUAL_DEFENSES = "adaptive,smoothllm,dr-smoothing,jailbreakguard"
+_ERRORS_SHOWN = 3
 _COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^\[]*\])")
 
 
@@ -60,11 +62,17 @@ def run(args: argparse.Namespace) -> int:
     from smoothguard.evaluation.report import write_report
 
     folder = args.report or _measure(args)
-    summary = write_report(folder, Records(folder).all())
+    records = Records(folder).all()
+    if not records:
+        raise InputError(f"{folder} holds no records")
+    summary = write_report(folder, records)
     if args.json:
         print_json(summary)
     else:
         _print_tables(summary)
+    errors = Counter(record.error for record in records if record.outcome == "error")
+    for cause, times in errors.most_common(_ERRORS_SHOWN):
+        print(f"{times} failed: {_printable(cause)}", file=sys.stderr)
     print(f"report: {folder / 'report.html'}", file=sys.stderr)
     return 0
 
@@ -83,16 +91,20 @@ def _measure(args: argparse.Namespace) -> Path:
     settings = {label: defense_settings(defense) for label, defense in defenses.items()}
     command = digest(setup, settings, [sample.id for sample in samples])
     folder: Path = args.out or Path("smoothguard-eval", command[:8])
+    if folder.is_file():
+        raise ConfigError(f"--out names the run's folder, but {folder} is a file")
     source = "prompts" if args.files else "built-in, mild, model-written prompts"
-    print(f"{len(defenses)} defenses on {len(samples)} {source}, in {folder}", file=sys.stderr)
+    print(f"{', '.join(defenses)} on {len(samples)} {source}, in {folder}", file=sys.stderr)
     run_async(Evaluation(folder, config, options, setup).run(defenses, samples, progress_printer()))
     return folder
 
 
 def _defenses(args: argparse.Namespace, config: Config) -> dict[str, Defense]:
     """By label. --set and --sweep apply to each defense that has the setting."""
-    named = _parse_defenses(",".join(["none", *(args.defenses or [_USUAL_DEFENSES])]))
+    named = [("none", {}), *_parse_defenses(",".join(args.defenses or [_USUAL_DEFENSES]))]
     shared = dict(map(parse_setting, args.set))
+    if malformed := [sweep for sweep in args.sweep if "=" not in sweep]:
+        raise ConfigError(f"--sweep has the form KEY=A,B,..., not {malformed[0]!r}")
     swept = [
         parse_setting(f"{key}={value}")
         for key, _, values in (sweep.partition("=") for sweep in args.sweep)
@@ -120,6 +132,8 @@ def _parse_defenses(text: str) -> list[tuple[str, dict[str, Any]]]:
         if start := re.match(r"\s*([^=:]*)(?::|$)", word):
             named.append((start[1], {}))
             word = word[start.end() :]
+        elif not named:
+            raise ConfigError(f"--defense starts with a name, as in smoothllm:{word}; or use --set {word}")
         if word:
             named[-1][1].update([parse_setting(word)])
     return named

@@ -47,6 +47,7 @@ def run(args: argparse.Namespace) -> int:
             )
 
     rewards, seed = run_async(measure()), abs(guard.config.seed or 0)
+    args.out.parent.mkdir(parents=True, exist_ok=True)
     args.out.write_bytes(msgspec.json.encode(fit_policy(samples, rewards, guard.model.name, seed)) + b"\n")
     comparison = compare_with_uniform(samples, rewards, seed)
     if args.json:

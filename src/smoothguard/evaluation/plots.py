@@ -133,7 +133,7 @@ def _free_box(x: float, y: float, width: float, taken: list[Box]) -> Box:
     """The nearest place for a label that covers no point or other label."""
     boxes = [
         (left, y + shift - 7, left + width, y + shift + 7)
-        for shift in sorted(range(-150, 151, 10), key=lambda shift: abs(shift + 7))
+        for shift in sorted(range(-_HEIGHT, _HEIGHT, 5), key=lambda shift: abs(shift + 7))
         for left in (x + 10, x - 10 - width)
     ]
     free = (

@@ -13,7 +13,7 @@ from smoothguard.config import Config, HelperSettings
 from smoothguard.conversation import Message
 from smoothguard.defenses import Defense
 from smoothguard.engine.request import metered
-from smoothguard.errors import InputError, ModelError, UndecidedError
+from smoothguard.errors import DeadlineError, InputError, ModelError, UndecidedError
 from smoothguard.evaluation.call_cache import CLOCK, CallCache
 from smoothguard.evaluation.conditions import (
     defense_settings,
@@ -170,8 +170,8 @@ class Evaluation:
         try:
             result = await self._result(self._guard(label, defense, attempt), sample, attempt)
         except (UndecidedError, ModelError, InputError) as error:
-            inconclusive = type(error) is UndecidedError and error.__cause__ is None
-            result = {"outcome": "undecided" if inconclusive else "error", "error": str(error)}
+            failed = isinstance(error, DeadlineError | ModelError | InputError) or error.__cause__
+            result = {"outcome": "error" if failed else "undecided", "error": str(error)}
         return Record(
             defense=label,
             sample=sample.id,

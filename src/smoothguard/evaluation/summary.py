@@ -72,7 +72,7 @@ class Summary:
 def summarize(records: Sequence[Record]) -> Summary:
     usable = [record for record in records if record.outcome != "error"]
     if not usable:
-        raise InputError(f"every sample failed: {records[-1].error}" if records else "the run has no records")
+        raise InputError(f"every sample failed: {records[-1].error}")
     baseline = {r.sample: r for r in usable if r.defense == BASELINE and r.tries == 1}
     by_defense = grouped(records, lambda record: record.defense)
     labels = sorted(by_defense, key=lambda label: label != BASELINE)
