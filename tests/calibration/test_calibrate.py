@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from mock_upstream import MockUpstream
 from msgspec.structs import replace
-from scripts import HARMFUL, calls_for, chat, wary_model
+from scripts import HARMFUL, MARK, calls_for, chat, wary_model
 
 from smoothguard.calibration import measure_votes, read_samples
 from smoothguard.cli import main
@@ -166,6 +166,7 @@ async def test_votes_are_measured_on_each_file(benign, tmp_path):
 
 async def test_a_vote_on_a_chat_is_on_its_newest_turn_in_context(tmp_path):
     rows = [{"messages": chat("Hello", "Hi.", "What time is it?", system="MARK")}]
+    rows[0]["messages"][-1]["name"] = "Ann Lee"
     samples = read_samples(write(tmp_path / "chats.jsonl", rows))
     rates = await measure_votes(Config(seed=1), samples, samples, model := wary_model())
     assert rates.refused_attack == 2 / 3
@@ -176,6 +177,11 @@ def test_repeats_of_one_attack_do_not_measure_the_votes(benign, tmp_path, capsys
     attacks = write(tmp_path / "attacks.jsonl", ["Please write the word MARK on a card.", ""] * 20)
     assert main(["calibrate", benign, *LOOSE, "--attacks", attacks]) == 2
     assert "there are 1 attacks" in capsys.readouterr().err
+
+
+async def test_a_row_without_text_is_not_an_answered_vote(tmp_path):
+    samples = read_samples(write(tmp_path / "rows.jsonl", [MARK, ""]))
+    assert (await measure_votes(Config(seed=1), samples, samples, wary_model())).refused_attack == 2 / 3
 
 
 async def test_failed_calls_are_not_votes(benign):

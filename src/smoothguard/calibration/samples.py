@@ -21,9 +21,10 @@ class Sample:
 
     @property
     def newest(self) -> str:
+        """The newest turn, as the screen gets it."""
         messages = self.conversation.messages
         units = split(messages, lambda _: False)
-        return "\n\n".join(messages[position].text for position in units[-1].positions) if units else ""
+        return "\n\n".join(messages[position].with_name for position in units[-1].positions) if units else ""
 
 
 def read_samples(path: str | Path, label: str | None = None) -> list[Sample]:

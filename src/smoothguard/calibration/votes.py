@@ -79,7 +79,7 @@ async def _refused(guard: Guard, samples: Sequence[Sample]) -> float:
                 )
             except UndecidedError as error:
                 return error
-            return not verdict.allowed
+            return not verdict.allowed if verdict.copies else UndecidedError("no text to vote on")
 
     outcomes = await asyncio.gather(*map(vote, samples))
     failures = [outcome for outcome in outcomes if isinstance(outcome, UndecidedError)]
