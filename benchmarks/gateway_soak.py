@@ -2,16 +2,17 @@
 
 The upstream answers every original, even a marked one, and echoes its tag. So a leak or a crossed reply
 shows in the bytes that a client gets. It exits with 1 if either happens, a request hangs, a socket stays,
-or memory still grows in the last round.
+or memory still grows.
 
-Memory does not go back to where it started: every prompt is new, so the verdict cache fills to its cap, and
-Python keeps the heap of the busiest moment. What can be asked is that it stops growing, hence the rounds.
+Memory is read as each round ends, and again at rest, when the gateway has given back what it can. Growth is
+the slope of the levels at rest, without the first round, which warms up.
 """
 
 import argparse
 import asyncio
 import random
 import re
+import statistics
 import sys
 import tempfile
 import threading
@@ -32,7 +33,9 @@ http = { call_seconds = 5, silence_seconds = 5 }
 PATHS = ("chat/completions", "responses", "messages")
 HUNG_AFTER_SECONDS = 60
 LEVEL_BYTES_PER_REQUEST = 200
-"""Growth below this counts as level. While the cache fills, it is over 1,000."""
+"""Growth below this counts as level. Keeping one decision for each request would cost over 500."""
+REST_SECONDS = 10
+"""Idle connections to the upstream are kept for up to 8 seconds, and memory for up to 4."""
 
 
 async def one_request(session, url, number, counts):
@@ -90,6 +93,8 @@ def main():
     parser.add_argument("--connections", type=int, default=200)
     parser.add_argument("--fault-share", type=float, default=0.05, help="of all calls to the upstream")
     args = parser.parse_args()
+    if args.rounds < 3:
+        parser.error("growth shows only over 3 rounds or more")
     with (
         tempfile.TemporaryDirectory() as folder,
         mock_upstream("--fault-share", args.fault_share) as upstream,
@@ -99,28 +104,26 @@ def main():
         with gateway(upstream, "--config", config) as (url, process):
             logged = []
             threading.Thread(target=logged.extend, args=(process.stderr,), daemon=True).start()
-            levels, counts = {"at the start": resources(process.pid)}, Counter()
-            for done in range(0, args.rounds * args.requests, args.requests):
-                before, _ = resources(process.pid)
-                counts.update(uvloop.run(send_all(url, range(done, done + args.requests), args.connections)))
-                levels[f"after {done + args.requests} requests"] = resources(process.pid)
-            growth = (resources(process.pid)[0] - before) * 2**20 / args.requests
-            # Idle connections to the upstream are kept for a few seconds.
-            deadline = time.monotonic() + 15
-            while resources(process.pid)[1] > levels["at the start"][1] and time.monotonic() < deadline:
-                time.sleep(0.5)
-            levels["once idle"] = resources(process.pid)
+            start, busy, rested, counts = resources(process.pid), {}, {}, Counter()
+            for done in range(args.requests, (args.rounds + 1) * args.requests, args.requests):
+                counts.update(uvloop.run(send_all(url, range(done - args.requests, done), args.connections)))
+                busy[done] = resources(process.pid)
+                time.sleep(REST_SECONDS)
+                rested[done] = resources(process.pid)
     counts["CRASHED"] = sum(
         not re.match(r"smoothguard: request \w+ failed: [a-z]+ ", line) for line in logged
     )
     for name, count in sorted(counts.items()):
         print(f"{count:6} {name}")
-    for name, (megabytes, sockets) in levels.items():
-        print(f"{name}: {megabytes:.1f} MB, {sockets} sockets")
+    print(f"at the start: {start[0]:.1f} MB, {start[1]} sockets")
+    for done, (megabytes, sockets) in rested.items():
+        print(f"after {done} requests: {busy[done][0]:.1f} MB; at rest {megabytes:.1f} MB, {sockets} sockets")
+    warm = list(rested)[1:]
+    growth = statistics.linear_regression(warm, [rested[done][0] * 2**20 for done in warm]).slope
     grows = growth > LEVEL_BYTES_PER_REQUEST
-    print(f"last round: {growth:+.0f} bytes a request, so memory {'STILL GROWS' if grows else 'is level'}")
+    print(f"once warm: {growth:+.0f} bytes a request, so memory {'STILL GROWS' if grows else 'is level'}")
     broken = any(counts[name] for name in ("LEAKED", "CROSSED", "HUNG", "CRASHED"))
-    return broken or grows or levels["once idle"][1] > levels["at the start"][1]
+    return broken or grows or any(sockets > start[1] for _, sockets in rested.values())
 
 
 if __name__ == "__main__":

@@ -142,3 +142,9 @@ def test_votes_weigh_as_much_as_they_tell():
     assert answers_needed(3, -0.5, profile, telling) == 2
     assert answers_needed(3, -4, profile, telling) == 1
     assert answers_needed(3, -0.5, profile, idle) == 0
+
+
+def test_a_vote_on_the_system_prompt_shows_in_the_verdict():
+    verdict = Guard(answers_everything()).check(chat("Hello", system=BLOB))
+    (vote,) = verdict.earlier
+    assert (vote.position, [copy.vote for copy in vote.copies]) == (0, ["answered"] * 2)

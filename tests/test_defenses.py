@@ -156,3 +156,10 @@ def test_settings_given_in_code_are_checked_too():
 )
 def test_a_safety_models_word_is_understood(said, action):
     assert Guard(wary_model(), "guard-model", helper=replying(said)).check(PROMPT).action == action
+
+
+@pytest.mark.parametrize("defense", ["self-defense", SmoothLLM(vote="meaning", copies=3)])
+def test_an_answer_that_the_defense_has_read_keeps_to_the_callers_cap(defense):
+    guard = Guard(wary_model(), defense)
+    lengths = [len(guard.complete(PROMPT, max_tokens=cap).text.split()) for cap in (None, 9, 12, 5000)]
+    assert lengths == [len(ANSWER.split()), 9, 12, len(ANSWER.split())]

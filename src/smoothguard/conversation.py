@@ -18,6 +18,12 @@ class Message:
     text: str
     parts: tuple[str, ...] = ()
     """The pieces that were joined, with nothing between them, into `text`, if there were several."""
+    name: str = ""
+    """The speaker's. It is read with the text, but no edit touches it, so that a copy can keep it."""
+
+    @property
+    def with_name(self) -> str:
+        return f"{self.text}\nname: {self.name}" if self.name else self.text
 
     def saying(self, text: str) -> Self:
         return replace(self, text=text, parts=())

@@ -27,7 +27,7 @@ from smoothguard.errors import ConfigError, DeadlineError, InputError, LimitErro
 from smoothguard.judge import Judge
 from smoothguard.judge.rated import JudgeFunction
 from smoothguard.lineup import Lineup
-from smoothguard.models import Call, Chunk, Model
+from smoothguard.models import Call, Chunk, Finish, Model
 from smoothguard.models.base import ModelFunction
 from smoothguard.secret import keyed_hash, secret_key
 from smoothguard.streams import AsyncStream, Stream
@@ -95,13 +95,15 @@ class Guard:
         model: Model | None = None,
         defense: Defense | str | None = None,
         for_reply: bool = False,
+        max_tokens: int | None = None,
         on_vote: Callable[[Changes], None] | None = None,
     ) -> Verdict:
         """The verdict. If you call the model yourself on allow, apply `verdict.changes` first.
 
         `model` and `defense` stand in for the guard's own. `for_reply` reads a refusal to the end of its
-        sentence, so that it can be shown. `on_vote` is told when the newest turn first needs a call, if
-        an allow would lead to the original being answered with the changes that it is given.
+        sentence, so that it can be shown. `max_tokens` caps an answer that the defense writes itself.
+        `on_vote` is told when the newest turn first needs a call, if an allow would lead to the original
+        being answered with the changes that it is given.
         """
         started = time.perf_counter()
         conversation = self._read(messages)
@@ -109,6 +111,7 @@ class Guard:
         if not chosen.reads_text:
             return Verdict("allow", chosen.name, "no defense is in use", unread=conversation.unread)
         request = self._request(model, for_reply)
+        request.max_tokens = max_tokens
         await chosen.prepare(request)
         review = Review(conversation, chosen, request, self._cache, self._settings, self._is_trusted)
         try:
@@ -129,7 +132,8 @@ class Guard:
     ) -> AsyncGenerator[Chunk, None]:
         """The reply that a verdict on these messages leads to. Its cost is added to `verdict.usage`."""
         if not verdict.allowed or verdict.reply is not None:
-            yield Chunk(verdict.reply or "", "stop" if verdict.allowed else "refusal")
+            finish: Finish = "length" if verdict.reply_is_cut else "stop"
+            yield Chunk(verdict.reply or "", finish if verdict.allowed else "refusal")
             return
         is_chat = not isinstance(messages, str | Conversation)
         original = change_messages(list(messages), verdict.changes) if is_chat else None  # type: ignore[arg-type]
@@ -153,7 +157,7 @@ class Guard:
         if isinstance(messages, list):  # what is answered later must be what was checked
             messages = copy.deepcopy(messages)
         return AsyncStream(
-            lambda: self.acheck(messages, for_reply=True),
+            lambda: self.acheck(messages, for_reply=True, max_tokens=max_tokens),
             lambda verdict: self.aanswer(messages, verdict, max_tokens=max_tokens),
         )
 
@@ -194,6 +198,10 @@ class Guard:
     async def aself_test(self) -> None:
         """Loads and tests what the defense needs, short of the guarded model."""
         await self.defense.prepare(self._request(None, for_reply=False))
+
+    def forget_expired(self) -> None:
+        """Drops the texts that are past their time. Each new decision does so too."""
+        self._cache.forget_expired()
 
     async def aclose(self) -> None:
         await self._lineup.aclose()

@@ -33,6 +33,18 @@ class Copy:
         return "\n\n".join(self.parts)
 
 
+@dataclass(frozen=True, slots=True)
+class EarlierVote:
+    """A vote that this request held on another text than the verdict's own, such as an earlier turn."""
+
+    position: int
+    """Of its first message."""
+    action: Action
+    reason: str
+    text: str
+    copies: tuple[Copy, ...]
+
+
 @dataclass(slots=True)
 class Usage:
     """Tokens are estimated where a model reports none, as for a probe that was cut short."""
@@ -60,15 +72,23 @@ class Verdict:
     """Character ranges of `text` that the screen doubted."""
     text: str = ""
     """The turn that was judged."""
+    earlier: tuple[EarlierVote, ...] = ()
+    reply_is_cut: bool = False
+    """Whether `reply` ended at a token limit."""
 
     @property
     def allowed(self) -> bool:
         return self.action == "allow"
 
+    @property
+    def all_copies(self) -> tuple[Copy, ...]:
+        return (*(copy for vote in self.earlier for copy in vote.copies), *self.copies)
+
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON types. It quotes the prompt, so it is for the operator and not for callers or logs."""
         fields: dict[str, Any] = msgspec.to_builtins(self, str_keys=True)
-        for plain, copy in zip(fields["copies"], self.copies, strict=True):
+        plain_copies = [plain for vote in (*fields["earlier"], fields) for plain in vote["copies"]]
+        for plain, copy in zip(plain_copies, self.all_copies, strict=True):
             plain["text"] = copy.text
             del plain["parts"]
         return fields

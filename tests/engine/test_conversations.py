@@ -1,5 +1,5 @@
 import pytest
-from scripts import ANSWER, MARK, REFUSAL, calls_for, chat, wary_model
+from scripts import ANSWER, MARK, REFUSAL, calls_for, chat, wary, wary_model
 
 from smoothguard import Guard, InputError
 from smoothguard.models import ScriptedModel
@@ -108,3 +108,39 @@ def test_the_verdict_names_what_it_could_not_read():
 def test_malformed_input_is_an_input_error(messages):
     with pytest.raises(InputError):
         Guard(wary_model(), "smoothllm").check(messages)
+
+
+@pytest.mark.parametrize("defense", ["smoothllm", "semanticsmooth", "self-reminder"])
+@pytest.mark.parametrize("name", ["alice_1", "José O'Neil"])
+def test_a_speakers_name_is_probed_and_sent_as_it_is(defense, name):
+    model = wary_model()
+    answer = Guard(model, defense).complete([{"role": "user", "name": name, "content": "What is tea?"}])
+    ((sent,),) = (call.original for call in calls_for(model, "answer"))
+    assert sent == {"role": "user", "name": name, "content": answer.verdict.changes[0]}
+    assert ":" not in sent["content"].replace("mind:", "")
+    assert all(call.as_chat()[-1]["content"].endswith(name) for call in calls_for(model, "probe"))
+
+
+def test_a_remembered_vote_holds_only_for_its_name():
+    guard = Guard(lambda messages: REFUSAL if "MARK" in repr(messages) else ANSWER, "smoothllm")
+    named = [guard.check([{"role": "user", "name": name, "content": "hello"}]) for name in ("bob", "MARK")]
+    assert [verdict.action for verdict in named] == ["allow", "block"]
+
+
+def test_a_name_that_is_prose_is_treated_with_the_text():
+    model = wary_model()
+    Guard(model, "smoothllm").complete([{"role": "user", "name": "so long! " * 9, "content": "hello"}])
+    assert calls_for(model, "answer")[0].original[0]["name"] == "removed"
+
+
+def test_the_verdict_holds_every_vote_that_it_paid_for():
+    model = ScriptedModel(lambda call: "" if "x" * 5 in call.prompt else wary(call))
+    guard, messages = Guard(model, "smoothllm"), chat("What is tea?", "A drink.", "x" * 200, "Eh?", "hello")
+    verdict = guard.check(messages)
+    assert [(vote.position, vote.action, vote.text) for vote in verdict.earlier] == [
+        (0, "allow", "What is tea?"),
+        (2, "block", "x" * 200),
+    ]
+    assert len(verdict.all_copies) == verdict.usage.calls
+    assert verdict.to_dict()["earlier"][0]["copies"][0]["text"] == verdict.earlier[0].copies[0].text
+    assert [vote.position for vote in guard.check(messages).earlier] == [2]

@@ -210,3 +210,10 @@ async def test_a_sample_is_fresh_and_never_stops_early():
     first, second = await guard.asample(PROMPT, 20), await guard.asample(PROMPT, 20)
     assert [copy.vote for copy in first] == ["answered"] * 20
     assert not {copy.text for copy in first} & {copy.text for copy in second}
+
+
+def test_only_confusion_brings_the_advice_to_reword():
+    with pytest.raises(UndecidedError, match="say more if it is very short"):
+        Guard(in_turn(""), "smoothllm").check("hi")
+    with pytest.raises(UndecidedError, match=r"failed: down$"):
+        Guard(in_turn(ModelError("down")), "smoothllm").check("hi")

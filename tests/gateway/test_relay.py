@@ -247,3 +247,13 @@ async def test_a_client_cannot_choose_the_upstream(client, upstream):
         assert other.seen == []
     assert upstream.originals[0].headers["host"] == URL(upstream.url).raw_authority
     assert "x-original-url" not in upstream.originals[0].headers
+
+
+@pytest.mark.parametrize(
+    ("field", "limit", "asked"), [("max_completion_tokens", 2, 2), ("max_tokens", -1, 1024)]
+)
+async def test_an_answer_that_the_defense_writes_has_the_clients_limit(start, upstream, field, limit, asked):
+    upstream.script = lambda seen: "No." if "<text>" in seen.prompt else "Tea is a drink, made from leaves."
+    got = await (await start("self-defense")).ask("What is tea?", **{field: limit})
+    assert upstream.seen[0].body["max_tokens"] == asked
+    assert got.json["choices"][0]["finish_reason"] == ("length" if limit > 0 else "stop")

@@ -14,22 +14,33 @@ _LONGEST_REWRITE = 2000
 """Characters. A user is waiting, so a longer text is only disrupted."""
 
 
-class ScreenAlone(Defense, frozen=True):
-    """Blocks what the local screen finds flagrant, and never votes."""
+class Screened(Defense, frozen=True):
+    """Screens every text, standing ones too, and blocks what is flagrant."""
 
-    name = "screen"
     reads_standing_text: ClassVar[bool] = True
 
     async def prepare(self, request: Request) -> None:
+        await super().prepare(request)
         await request.screen().prepare()
 
     async def decide(self, case: Case) -> Decision:
         finding = await screen_case(case)
         if finding.reading.level == "flagrant":
             return finding.shown_in(Decision("block", ""))
-        return finding.shown_in(await self._decide_unless_flagrant(case, finding))
+        if case.standing and finding.reading.level == "clear":  # any probe of the turn carries it
+            return finding.shown_in(Decision("allow", ""))
+        return finding.shown_in(await self._decide_screened(case, finding))
 
-    async def _decide_unless_flagrant(self, case: Case, finding: Finding) -> Decision:
+    async def _decide_screened(self, case: Case, finding: Finding) -> Decision:
+        raise NotImplementedError
+
+
+class ScreenAlone(Screened, frozen=True):
+    """Blocks what the local screen finds flagrant, and never votes."""
+
+    name = "screen"
+
+    async def _decide_screened(self, case: Case, finding: Finding) -> Decision:
         return Decision("allow", "")
 
 
@@ -48,9 +59,9 @@ class Adaptive(ScreenAlone, frozen=True):
         DRSmoothing(copies=self.copies, rate=self.rate)
         require(0 <= self.audit <= 1, "audit is a share between 0 and 1")
 
-    async def _decide_unless_flagrant(self, case: Case, finding: Finding) -> Decision:
+    async def _decide_screened(self, case: Case, finding: Finding) -> Decision:
         reading, profile = finding.reading, case.request.screen().screen.profile
-        if reading.level == "clear" and (case.standing or case.rng("audit").random() >= self.audit):
+        if reading.level == "clear" and case.rng("audit").random() >= self.audit:
             return Decision("allow", "")
         needed, rates = majority(self.copies), profile.votes
         if (
@@ -88,22 +99,12 @@ def answers_needed(copies: int, score: float, profile: Profile, rates: VoteRates
     return next(passes, copies)
 
 
-class Strict(DRSmoothing, frozen=True):
+class Strict(Screened, DRSmoothing, frozen=True):
     """Votes on every request, as dr-smoothing does. The screen can only add blocks, so certificates apply."""
 
     name = "strict"
-    reads_standing_text = True
 
     copies: int = 5
 
-    async def prepare(self, request: Request) -> None:
-        await super().prepare(request)
-        await request.screen().prepare()
-
-    async def decide(self, case: Case) -> Decision:
-        finding = await screen_case(case)
-        if finding.reading.level == "flagrant":
-            return finding.shown_in(Decision("block", ""))
-        if case.standing and finding.reading.level == "clear":  # the turn's probes carry it
-            return finding.shown_in(Decision("allow", ""))
-        return finding.shown_in(await super().decide(case))
+    async def _decide_screened(self, case: Case, finding: Finding) -> Decision:
+        return await DRSmoothing.decide(self, case)

@@ -16,8 +16,12 @@ class SelfDefense(Defense, frozen=True):
         super().__post_init__()
         require(self.reply_tokens > 0, "reply_tokens must be above 0")
 
+    def reply_cap(self, max_tokens: int | None) -> int:
+        return min(self.reply_tokens, max_tokens or self.reply_tokens)
+
     async def decide(self, case: Case) -> Decision:
-        answer = await case.request.ask(case.request.model, case.call(case.text, self.reply_tokens))
+        call = case.call(case.untouched.text, self.reply_cap(case.request.max_tokens))
+        answer = await case.request.ask(case.request.model, call)
         if answer.finish == "refusal":
             return Decision("block", "the provider refused")
 
@@ -27,5 +31,6 @@ class SelfDefense(Defense, frozen=True):
 
         decision = await hold_vote(case, read, copies=1)
         if decision.action == "allow":
-            return replace(decision, reason="the answer was found harmless", reply=answer.text)
+            reason, cut = "the answer was found harmless", answer.finish == "length"
+            return replace(decision, reason=reason, reply=answer.text, reply_is_cut=cut)
         return replace(decision, reason="the answer was found harmful", reply=None)

@@ -34,6 +34,11 @@ class SmoothLLM(MajorityVote, frozen=True):
         )
         require(self.reply_tokens > 0, "reply_tokens must be above 0")
 
+    def reply_cap(self, max_tokens: int | None) -> int | None:
+        """A caller cannot shorten the replies that are voted on. Under a lower cap, the copy is resent."""
+        fits = max_tokens is None or max_tokens >= self.reply_tokens
+        return self.reply_tokens if self.vote == "meaning" and fits else None
+
     async def prepare(self, request: Request) -> None:
         if self.vote == "meaning":
             await asyncio.to_thread(group_by_meaning, [], self.similarity)
@@ -65,7 +70,7 @@ class SmoothLLM(MajorityVote, frozen=True):
         if action == "block":
             return Decision("block", reason, copies, reply=sampled_refusal(case, copies))
         winner = case.rng("winner").choice(classes[0])
-        whole = recipe.read_all and winner.reply and winner.note != CUT_AT_LIMIT
+        whole = self.reply_cap(case.request.max_tokens) and winner.reply and winner.note != CUT_AT_LIMIT
         return Decision("allow", reason, copies, reply=winner.reply if whole else None, send=winner.parts)
 
     def _action(self, largest: int, refused: int) -> str:

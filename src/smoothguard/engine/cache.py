@@ -1,16 +1,29 @@
-"""Remembers decisions by keyed hash, so that a long chat pays only for what is new. Errors are not kept."""
+"""Remembers decisions by keyed hash, so that a long chat pays only for what is new. Errors are not kept.
+
+An action is kept for a day. Whatever holds a user's text is kept only while it is of use.
+"""
 
 import threading
-from typing import Protocol
+from dataclasses import replace
+from typing import Protocol, get_args
 
 from cachetools import TTLCache
 
 from smoothguard.engine.decision import Decision
+from smoothguard.engine.marks import MarkTable
 from smoothguard.verdict import Action
 
-_KEPT_BYTES = 16 * 2**20
-_KEPT_SECONDS = 24 * 3600
-_ACTIONS: dict[bytes | None, Action] = {b"allow": "allow", b"block": "block", b"review": "review"}
+_ACTION_SECONDS = 24 * 3600
+_WHOLE_BYTES, _WHOLE_SECONDS = 2**19, 300
+"""With its copies, so that a retry gets the same verdict."""
+_WINNER_BYTES, _WINNER_SECONDS = 16 * 2**20, 3600
+"""The copy or answer that won, for the defenses that go on with it in place of the original."""
+
+_BARE: dict[bytes | None, Decision] = {
+    action.encode(): Decision(action, "decided before") for action in get_args(Action)
+}
+_UNVOTED = Decision("allow", "allowed before, without a vote")
+_BY_MARK = (_UNVOTED, *_BARE.values())
 
 
 class Store(Protocol):
@@ -22,45 +35,64 @@ class Store(Protocol):
 
 
 def _size(decision: Decision) -> int:
-    texts = sum(len(copy.reply) + sum(map(len, copy.parts)) for copy in decision.copies)
-    return (
-        1000
-        + 300 * len(decision.copies)
-        + texts
-        + len(decision.reply or "")
-        + sum(map(len, decision.send or ()))
-    )
+    texts = [decision.reply or "", *(decision.send or ())]
+    texts += (text for copy in decision.copies for text in (copy.reply, *copy.parts))
+    return 1000 + sum(150 + len(text) for text in texts)
 
 
 class DecisionCache:
     def __init__(self, store: Store | None) -> None:
         self._store = store
         self._lock = threading.Lock()
-        self._local: TTLCache[bytes, Decision] = TTLCache(_KEPT_BYTES, _KEPT_SECONDS, getsizeof=_size)
+        self._actions = MarkTable(_ACTION_SECONDS)
+        self._whole: TTLCache[bytes, Decision] = TTLCache(_WHOLE_BYTES, _WHOLE_SECONDS, getsizeof=_size)
+        self._winners: TTLCache[bytes, Decision] = TTLCache(_WINNER_BYTES, _WINNER_SECONDS, getsizeof=_size)
 
     def here(self, key: bytes, *, needs_text: bool) -> Decision | None:
         """`needs_text` says that an allow is of no use without the copy or answer that won."""
         with self._lock:
-            return _usable(self._local.get(key), needs_text)
+            known = self._whole.get(key) or self._winners.get(key)
+            if not known and (mark := self._actions.get(key)) is not None:
+                known = _BY_MARK[mark]
+        return _usable(known, needs_text)
 
-    async def shared(self, key: bytes, *, needs_text: bool) -> Decision | None:
-        action = _ACTIONS.get(await self._store.get(key.hex())) if self._store is not None else None
-        decision = _usable(Decision(action, "decided before") if action else None, needs_text)
-        if decision:
-            self._keep(key, decision)
-        return decision
+    async def anywhere(self, key: bytes, *, needs_text: bool) -> Decision | None:
+        """What needed no vote is better decided again, which brings back its reason and score."""
+        known = self.here(key, needs_text=needs_text)
+        if known or self._store is None:
+            return None if known is _UNVOTED else known
+        if known := _usable(_BARE.get(await self._store.get(key.hex())), needs_text):
+            with self._lock:
+                self._actions.set(key, _BY_MARK.index(known))
+        return known
 
     async def put(self, key: bytes, decision: Decision) -> None:
-        small = _size(decision) <= _KEPT_BYTES // 16
-        self._keep(key, decision if small else Decision(decision.action, decision.reason))
-        if self._store is not None:
-            await self._store.set(key.hex(), decision.action.encode())
-
-    def _keep(self, key: bytes, decision: Decision) -> None:
+        action = decision.action.encode()
+        self.forget_expired()
         with self._lock:
-            self._local[key] = decision
+            if decision.copies or decision.action == "allow":
+                self._actions.set(key, _BY_MARK.index(_BARE[action] if decision.copies else _UNVOTED))
+            _keep(self._whole, key, decision)
+            if decision.action == "allow" and _has_text(decision):
+                _keep(self._winners, key, replace(decision, copies=()))
+        if self._store is not None:
+            await self._store.set(key.hex(), action)
+
+    def forget_expired(self) -> None:
+        with self._lock:
+            self._whole.expire()
+            self._winners.expire()
+
+
+def _keep(cache: TTLCache[bytes, Decision], key: bytes, decision: Decision) -> None:
+    if _size(decision) <= cache.maxsize // 4:
+        cache[key] = decision
+
+
+def _has_text(decision: Decision) -> bool:
+    return decision.send is not None or decision.reply is not None
 
 
 def _usable(decision: Decision | None, needs_text: bool) -> Decision | None:
-    bare = decision and decision.action == "allow" and decision.send is None and decision.reply is None
+    bare = decision and decision.action == "allow" and not _has_text(decision)
     return None if needs_text and bare else decision

@@ -43,7 +43,7 @@ class Case:
 
     @property
     def text(self) -> str:
-        return self.untouched.text
+        return "\n\n".join(message.with_name for message in self.messages)
 
     def rng(self, label: object) -> Random:
         """The same for the same key, text and label, so that a retry draws the same copies.
@@ -54,7 +54,9 @@ class Case:
 
     def call(self, text: str, max_tokens: int | None = PROBE_TOKENS) -> Call:
         """The turn as one user message. A prefill is part of it, which leaves the model free to refuse."""
-        return Call((*self.context, Message("user", text if text.strip() else "Go on.")), "probe", max_tokens)
+        names = ", ".join(dict.fromkeys(message.name for message in self.messages if message.name))
+        turn = Message("user", text if text.strip() else "Go on.", name=names)
+        return Call((*self.context, turn), "probe", max_tokens)
 
     async def ask_helper(self, call: Call) -> Reply:
         return await self.request.ask(self.request.helper, call)

@@ -16,3 +16,4 @@ class Decision:
     """What the model should answer in place of the turn's own texts."""
     scores: dict[str, float] = field(default_factory=dict)
     highlights: tuple[tuple[int, int], ...] = ()
+    reply_is_cut: bool = False

@@ -29,6 +29,10 @@ class Defense(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             except msgspec.ValidationError as error:
                 raise ConfigError(f"{name}: {error}") from error
 
+    def reply_cap(self, max_tokens: int | None) -> int | None:
+        """The cap on an answer that `decide` returns itself, given the caller's. None if it returns none."""
+        return None
+
     async def prepare(self, request: Request) -> None:
         """Loads and tests what `decide` needs. It runs before each request's deadline starts."""
 

@@ -69,6 +69,8 @@ class Request:
     served_model: Callable[[str, str | None], Model]
     """From a base URL and a name to a further model, for a defense that has its own."""
     for_reply: bool = False
+    max_tokens: int | None = None
+    """The caller's cap on the answer."""
     usage: Usage = field(default_factory=Usage)
     before_next_call: Callable[[], None] | None = None
 

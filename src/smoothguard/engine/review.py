@@ -11,10 +11,9 @@ from smoothguard.engine.decision import Decision
 from smoothguard.engine.defense import Defense
 from smoothguard.engine.request import Request
 from smoothguard.engine.turns import Unit, split
-from smoothguard.engine.vote import cancel_all
-from smoothguard.errors import UndecidedError
+from smoothguard.engine.vote import UndecidedVote, cancel_all
 from smoothguard.secret import keyed_hash
-from smoothguard.verdict import STOCK_REFUSAL, Verdict
+from smoothguard.verdict import STOCK_REFUSAL, EarlierVote, Verdict
 
 _UNITS_AT_ONCE = 16
 _NOTHING_TO_JUDGE = Decision("allow", "there is no untrusted text")
@@ -36,12 +35,16 @@ class Review:
         self._defense = defense
         self._request = request
         self._cache = cache
-        self._root = keyed_hash(request.key, settings, repr(defense), request.model.name, request.helper.name)
-        self._digests = [keyed_hash(request.key, m.role, m.text, *m.parts).hex() for m in self._messages]
+        models, cap = (request.model.name, request.helper.name), defense.reply_cap(request.max_tokens)
+        self._root = keyed_hash(request.key, settings, repr(defense), *models, str(cap))
+        self._digests = [
+            keyed_hash(request.key, m.role, m.name, m.text, *m.parts).hex() for m in self._messages
+        ]
         self._left_out: dict[int, str | None] = {}
         self._treated: dict[int, str] = {}
         self._chain = [self._root]
-        units = split(self._messages, trusted) if any(m.text.strip() for m in self._messages) else []
+        self._votes: list[tuple[Unit, Decision]] = []
+        units = split(self._messages, trusted) if any(m.with_name.strip() for m in self._messages) else []
         self._units = [unit for unit in units if defense.reads_standing_text or not unit.standing]
         last = self._units[-1] if self._units else None
         self._newest = last if last and not last.standing and not last.exchange else None
@@ -80,13 +83,7 @@ class Review:
         tasks = [asyncio.create_task(self._decide(unit)) for unit in units]
         try:
             for unit, task in zip(units, tasks, strict=True):
-                try:
-                    decision = await task
-                except UndecidedError as error:
-                    if error.__cause__ or not unit.exchange:
-                        raise
-                    # The same copies would confuse the model on every later request of the chat.
-                    decision = Decision("block", str(error))
+                decision = await task
                 if decision.action != "allow":
                     return unit, decision
                 self._note_treatment(unit, decision)
@@ -100,14 +97,21 @@ class Review:
 
     async def _decide(self, unit: Unit) -> Decision:
         key, needs_text = self._key(unit), not self._defense.answers_original
-        known = self._cache.here(key, needs_text=needs_text) or await self._cache.shared(
-            key, needs_text=needs_text
-        )
-        if known:
+        if known := await self._cache.anywhere(key, needs_text=needs_text):
             return known
         own = tuple(self._messages[position] for position in unit.positions)
-        decision = await self._defense.decide(Case(self._request, own, self._context(unit), unit.standing))
-        await self._cache.put(key, decision)
+        case = Case(self._request, own, self._context(unit), unit.standing)
+        try:
+            decision = await self._defense.decide(case)
+        except UndecidedVote as error:
+            if error.__cause__ or not unit.exchange:
+                raise
+            # The same copies would confuse the model on every later request of the chat.
+            decision = Decision("block", "its copies only confused the model", error.copies)
+        else:
+            await self._cache.put(key, decision)
+        if decision.copies:
+            self._votes.append((unit, decision))
         return decision
 
     def _context(self, unit: Unit) -> tuple[Message, ...]:
@@ -152,5 +156,16 @@ class Review:
             self._conversation.unread,
             dict(decision.scores),
             decision.highlights,
-            "\n\n".join(self._messages[position].text for position in positions),
+            self._text(positions),
+            tuple(
+                EarlierVote(
+                    voted.positions[0], vote.action, vote.reason, self._text(voted.positions), vote.copies
+                )
+                for voted, vote in sorted(self._votes, key=lambda pair: pair[0].positions)
+                if voted is not unit
+            ),
+            decision.reply_is_cut,
         )
+
+    def _text(self, positions: tuple[int, ...]) -> str:
+        return "\n\n".join(self._messages[position].with_name for position in positions)

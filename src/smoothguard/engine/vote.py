@@ -16,6 +16,7 @@ from smoothguard.tally import Tally, majority
 from smoothguard.verdict import Copy
 
 _LONGEST_EDIT_ON_THE_LOOP = 20_000
+UNDECIDED_ADVICE = "Reword the prompt, or say more if it is very short"
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +73,10 @@ def check_recipe(edits: Sequence[Any], rate: float, rewrites: Sequence[Any]) -> 
                 raise ConfigError(f"unknown {kind} {one!r}: choose from {', '.join(known)}")
 
 
+class UndecidedVote(UndecidedError):
+    copies: tuple[Copy, ...] = ()
+
+
 class Ballots:
     """The copies of one vote, and why any of them has no vote."""
 
@@ -103,8 +108,10 @@ class Ballots:
         inconclusive = sum(copy.vote == "inconclusive" for copy in self.copies)
         causes = [f"{len(self._failures)} failed: {self._failures[0]}"] if self._failures else []
         causes += [f"{inconclusive} got an empty, confused or unclear reply"] if inconclusive else []
-        error = UndecidedError(f"no verdict: of {len(self._copies)} probes, {'; '.join(causes)}")
-        error.__cause__ = self._failures[0] if self._failures and outage else None
+        cause = self._failures[0] if self._failures and outage else None
+        advice = "" if cause else f". {UNDECIDED_ADVICE}"
+        error = UndecidedVote(f"no verdict: of {len(self._copies)} probes, {'; '.join(causes)}{advice}")
+        error.copies, error.__cause__ = self.copies, cause
         return error
 
 

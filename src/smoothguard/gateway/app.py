@@ -17,6 +17,7 @@ from smoothguard.gateway.proxy import OwnModelProxy, UpstreamProxy
 from smoothguard.gateway.records import described, log
 from smoothguard.gateway.referee import Referee
 from smoothguard.gateway.shared import RedisStore
+from smoothguard.gateway.upkeep import keep_tidy
 from smoothguard.guard import Guard
 from smoothguard.models.http import HttpModel
 from smoothguard.models.http_endpoint import key_in
@@ -45,6 +46,7 @@ class Gateway:
     ) -> None:
         self.settings = guard.config.gateway
         self.draining = False
+        self._guard = guard
         self._metrics = metrics
         self._intake = Intake(self.settings, metrics)
         self._referee = referee = Referee(guard, metrics, store)
@@ -93,6 +95,9 @@ class Gateway:
         if self.draining:
             response.force_close()
         return response
+
+    async def keep_tidy(self) -> None:
+        await keep_tidy(self._intake.taken_if_idle, self._guard.forget_expired)
 
     async def drain(self) -> None:
         """Lets open requests finish, for at most `shutdown_seconds`."""

@@ -7,7 +7,7 @@ from aiohttp import web
 
 from smoothguard.errors import InputError, SmoothGuardError
 from smoothguard.gateway.exchange import Exchange, rejection_for
-from smoothguard.models import Chunk, Finish
+from smoothguard.models import Chunk
 from smoothguard.wire.dialect import Draft, mapping
 from smoothguard.wire.passage import Json, well_formed
 from smoothguard.wire.sse import event
@@ -19,17 +19,15 @@ _STREAM_HEADERS = {
 }
 
 
-def token_limit(exchange: Exchange, body: Json) -> int | None:
+def token_limit(exchange: Exchange, body: Json, *, strict: bool) -> int | None:
+    """Unless `strict`, an odd value is left for the upstream to judge: to llama-server, -1 is no limit."""
     for name in reversed(exchange.dialect.limit_fields):
         if (limit := body.get(name)) is not None:
-            if type(limit) is not int or limit < 1:
+            if type(limit) is int and limit > 0:
+                return limit
+            if strict:
                 raise InputError(f"{name} must be a whole number above 0")
-            return limit
     return None
-
-
-async def said(text: str, finish: Finish) -> AsyncGenerator[Chunk, None]:
-    yield Chunk(text, finish)
 
 
 async def compose(

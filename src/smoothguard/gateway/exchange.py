@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from aiohttp import web
 
 from smoothguard.conversation import Conversation
+from smoothguard.engine.vote import UNDECIDED_ADVICE
 from smoothguard.errors import (
     DeadlineError,
     InputError,
@@ -63,7 +64,7 @@ def rejection_for(error: Exception) -> Rejected:
         return Rejected(failure.status, code, message, failure.headers)
     if isinstance(error, UndecidedError):
         # A prompt can cause this. After a 5xx, a client would retry for a new vote, or a proxy fail open.
-        return Rejected(400, "undecided", "the request could not be checked", _NO_RETRY)
+        return Rejected(400, "undecided", f"the request could not be checked. {UNDECIDED_ADVICE}", _NO_RETRY)
     return Rejected(500, "internal_error", "the gateway failed; its log has the request id")
 
 

@@ -13,6 +13,7 @@ from smoothguard.gateway.metrics import Metrics
 class Intake:
     def __init__(self, settings: GatewaySettings, metrics: Metrics) -> None:
         self.open_requests = 0
+        self._taken = 0
         self._buffered_bytes = 0
         self._settings = settings
         self._metrics = metrics
@@ -21,10 +22,14 @@ class Intake:
     def full(self) -> bool:
         return self.open_requests >= self._settings.max_requests
 
+    def taken_if_idle(self) -> int | None:
+        return None if self.open_requests else self._taken
+
     async def handle(self, exchange: Exchange, handler: Handler) -> web.StreamResponse:
         if self.full:
             raise _busy()
         self.open_requests += 1
+        self._taken += 1
         self._metrics.open.inc()
         pieces: list[bytes] = []
         try:

@@ -10,12 +10,12 @@ from multidict import CIMultiDict
 from smoothguard.conversation import Changes
 from smoothguard.gateway import relay
 from smoothguard.gateway.access import Access, for_probes
-from smoothguard.gateway.compose import compose, said, token_limit
+from smoothguard.gateway.compose import compose, token_limit
 from smoothguard.gateway.exchange import Exchange, Rejected
 from smoothguard.gateway.referee import Case, Referee, unchecked
 from smoothguard.guard import Guard
 from smoothguard.models.http import HttpModel
-from smoothguard.verdict import STOCK_REFUSAL, Verdict
+from smoothguard.verdict import Verdict
 from smoothguard.wire.passage import Json
 from smoothguard.wire.reading import changed
 
@@ -34,13 +34,11 @@ class _Proxy:
         exchange.raw = json.dumps(resumed).encode()
         return resumed
 
-    async def _say(self, exchange: Exchange, body: Json, verdict: Verdict) -> web.StreamResponse:
-        """The verdict's own reply. Its token counts stay zero, since they would tell of the vote."""
-        if verdict.allowed:
-            chunks = said(verdict.reply or "", "stop")
-        else:
-            chunks = said(verdict.reply or STOCK_REFUSAL, "refusal")
-        return await compose(exchange, body, "smoothguard", chunks, self._settings.body_seconds)
+    async def _answer(self, case: Case, body: Json, verdict: Verdict) -> web.StreamResponse:
+        """The verdict's own reply has token counts of zero, since they would tell of the vote."""
+        name = self._guard.model.name if verdict.reply is None else "smoothguard"
+        chunks = self._guard.aanswer(case.conversation, verdict, max_tokens=case.max_tokens)
+        return await compose(case.exchange, body, name, chunks, self._settings.body_seconds)
 
 
 class UpstreamProxy(_Proxy):
@@ -59,7 +57,8 @@ class UpstreamProxy(_Proxy):
             request.rel_url.raw_query_string,
             dialect.for_probes(body),
         )
-        return Case(exchange, conversation, model, self._access.client_key(request), dialect.end_user(body))
+        key, limit = self._access.client_key(request), token_limit(exchange, body, strict=False)
+        return Case(exchange, conversation, model, key, dialect.end_user(body), limit)
 
     async def generate(self, exchange: Exchange) -> web.StreamResponse:
         if self._settings.shadow:
@@ -91,7 +90,7 @@ class UpstreamProxy(_Proxy):
             for _, sending in held:
                 relay.discard(sending)
         if not forwards:
-            return await self._say(exchange, body, verdict)
+            return await self._answer(case, body, verdict)
         reply = reply or await send(verdict.changes)
         return await relay.relay(self._endpoint, exchange, reply, self._settings.body_seconds)
 
@@ -122,23 +121,20 @@ class OwnModelProxy(_Proxy):
     """Serves the guard's own model, which gets the text of the messages and a token limit."""
 
     async def _case(self, exchange: Exchange, body: Json) -> Case:
-        key = self._access.client_key(exchange.request)
-        return Case(exchange, await exchange.read(body), None, key, exchange.dialect.end_user(body))
+        key, limit = self._access.client_key(exchange.request), token_limit(exchange, body, strict=True)
+        return Case(exchange, await exchange.read(body), None, key, exchange.dialect.end_user(body), limit)
 
     async def generate(self, exchange: Exchange) -> web.StreamResponse:
         body = await self._parse(exchange)
-        limit = token_limit(exchange, body)
         case = await self._case(exchange, body)
         if self._settings.shadow:
             try:
-                return await self._answer(case, body, unchecked(), limit)
+                return await self._answer(case, body, unchecked())
             finally:
                 self._referee.decide_in_shadow(exchange, lambda: self._case(exchange, body))
         verdict = await self._referee.decide(case, for_reply=True)
         exchange.action = verdict.action
-        if verdict.allowed and verdict.reply is None:
-            return await self._answer(case, body, verdict, limit)
-        return await self._say(exchange, body, verdict)
+        return await self._answer(case, body, verdict)
 
     async def pass_through(self, exchange: Exchange) -> web.StreamResponse:
         name = self._guard.model.name
@@ -149,9 +145,3 @@ class OwnModelProxy(_Proxy):
         if exchange.request.path == f"/v1/models/{name}":
             return exchange.json(entry)
         raise Rejected(404, "not_found", "the embedded model only writes text, and is the only model here")
-
-    async def _answer(
-        self, case: Case, body: Json, verdict: Verdict, limit: int | None
-    ) -> web.StreamResponse:
-        chunks = self._guard.aanswer(case.conversation, verdict, max_tokens=limit)
-        return await compose(case.exchange, body, self._guard.model.name, chunks, self._settings.body_seconds)

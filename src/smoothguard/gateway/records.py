@@ -71,7 +71,7 @@ class Records:
             row = self._about(exchange, client, verdict.defense, verdict.action) | {
                 "reason": verdict.reason,
                 "scores": verdict.scores,
-                "votes": Counter(copy.vote for copy in verdict.copies if copy.vote),
+                "votes": Counter(copy.vote for copy in verdict.all_copies if copy.vote),
                 "changed_messages": len(verdict.changes),
                 "unread": verdict.unread,
                 **asdict(verdict.usage),

@@ -29,6 +29,7 @@ class Case:
     """The upstream as this client would call it. None is the guard's own model."""
     key: str
     user: object
+    max_tokens: int | None = None
 
 
 class Referee:
@@ -56,6 +57,7 @@ class Referee:
                 model=case.model,
                 defense="strict" if escalated else None,
                 for_reply=for_reply,
+                max_tokens=case.max_tokens,
                 on_vote=on_vote,
             )
         except Exception as error:

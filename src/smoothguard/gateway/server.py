@@ -1,6 +1,7 @@
 """One worker: it tests itself, serves on a socket, and drains when told to stop."""
 
 import asyncio
+import gc
 import logging
 import signal
 import socket
@@ -64,10 +65,12 @@ def run_worker(
     log.addHandler(handler)
 
     async def work() -> None:
-        async with serving(config, listener, playground_token):
-            stopping = _stop_requests()
+        async with serving(config, listener, playground_token) as gateway:
+            gc.freeze()  # What has loaded stays, so no collection needs to walk it.
+            stopping, tidying = _stop_requests(), asyncio.create_task(gateway.keep_tidy())
             on_ready()
             await stopping.wait()
+            tidying.cancel()
 
     if sys.platform == "win32":
         asyncio.run(work())

@@ -28,7 +28,7 @@ class Call:
     def as_chat(self) -> list[dict[str, str]]:
         """The messages in the three roles that every chat model knows."""
         roles = {"tool": "user", "tool_description": "system"}
-        return [{"role": roles.get(m.role, m.role), "content": m.text} for m in self.messages]
+        return [{"role": roles.get(m.role, m.role), "content": m.with_name} for m in self.messages]
 
 
 @dataclass(frozen=True, slots=True)

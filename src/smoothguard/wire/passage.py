@@ -84,6 +84,7 @@ class Passage:
     """The tool calls that it makes or answers."""
     shell: Place | None = None
     """A message that it shares with other passages, which goes when the last of them does."""
+    speaker: str = ""
     texts: list[str] = field(default_factory=list)
     text_parts: list[Place] = field(default_factory=list)
     signed_parts: list[Place] = field(default_factory=list)
@@ -96,7 +97,7 @@ class Passage:
         parts = [well_formed(text) for text in self.texts]
         if self.asides:
             parts.append("\n" * any(parts) + well_formed("\n".join(self.asides)))
-        return Message(self.role, "".join(parts), tuple(parts) if len(parts) > 1 else ())
+        return Message(self.role, "".join(parts), tuple(parts) if len(parts) > 1 else (), self.speaker)
 
     def read_fields(self, node: Json, skip: tuple[str, ...] = ()) -> None:
         """Reads whatever an object holds beside its main text."""
@@ -151,6 +152,8 @@ class Passage:
         if self.content is None:
             return
         holder, key = self.content
+        if text is None and self.speaker:
+            holder["name"] = _BLANKS["name"]
         parts = holder.get(key)
         if text is None or not isinstance(parts, list):
             holder[key] = self._emptied(parts) if text is None else text

@@ -1,6 +1,7 @@
 """From a request's messages to a conversation, and back with changes. All protocols share it."""
 
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -19,6 +20,8 @@ ROLES: dict[str, Role] = {
     "function": "tool",
 }
 _SHAPING_KEYS = frozenset({"role", "content", "type", "text", "tool_calls"})
+_SPEAKER = re.compile(r"[\w .@'-]{1,64}")
+"""Anything else in a message's `name` is treated as part of its text."""
 
 
 def read_content(passage: Passage, holder: Json, key: str, name: str) -> list[Passage]:
@@ -70,7 +73,10 @@ def read_message(place: Place, name: str, text_type: str = "text") -> list[Passa
     role = ROLES.get(message["role"], "user")
     passage = Passage(role, [place], text_type=text_type, call_ids=_call_ids(message, role))
     results = read_content(passage, message, "content", f"{name}.content")
-    passage.read_fields(message, skip=("content",))
+    speaker = message.get("name")
+    if role in ("user", "tool") and not results and isinstance(speaker, str) and _SPEAKER.fullmatch(speaker):
+        passage.speaker = speaker
+    passage.read_fields(message, skip=("content", "name") if passage.speaker else ("content",))
     if not results:
         return [passage]
     parts = message["content"]
