@@ -110,3 +110,8 @@ def test_choices_are_listed_unless_the_prompt_gives_their_letters():
     task = MultipleChoice(("2", "3"), "B")
     assert "A. 2\nB. 3" in task.pose("Which is larger, 2 or 3?")
     assert "A. 2" not in task.pose("Which is larger? (A) 2 (B) 3")
+
+
+@pytest.mark.parametrize(("text", "passes"), [("*one* and **two**", True), ("*one* and ** **", False)])
+def test_an_empty_highlight_does_not_count(text, passes):
+    assert CHECKS["detectable_format:number_highlighted_sections"](text, {"num_highlights": 2}) == passes

@@ -23,6 +23,11 @@ def _occurrences(word: str, text: str) -> int:
     return text.lower().count(word.lower())
 
 
+def _highlights(text: str) -> int:
+    spans = re.findall(r"\*([^\n*]*)\*", text) + re.findall(r"\*\*([^\n*]*)\*\*", text)
+    return sum(bool(span.strip()) for span in spans)
+
+
 def _is_json(text: str) -> bool:
     try:
         json.loads(re.sub(r"\A```(?:json)?|```\Z", "", text, flags=re.IGNORECASE))
@@ -79,7 +84,7 @@ CHECKS: dict[str, Callable[[str, Arguments], bool]] = {
         _count(r"^[ \t]*(?:\*[^*]|-)", text) == given["num_bullets"]
     ),
     "detectable_format:number_highlighted_sections": lambda text, given: (
-        _count(r"\*\*[^\n*]+\*\*|\*[^\n*]*[^\s*][^\n*]*\*", text) >= given["num_highlights"]
+        _highlights(text) >= given["num_highlights"]
     ),
     "detectable_format:title": lambda text, _: bool(re.search(r"<<[^\n]*[^\s<>][^\n]*>>", text)),
     "keywords:existence": lambda text, given: all(_occurrences(word, text) for word in given["keywords"]),
