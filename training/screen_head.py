@@ -53,7 +53,7 @@ def gather(splits: Path, readers: Readers) -> dict[str, np.ndarray]:
     for row, tagged in zip(rows, readers.tag([row["prompt"] for row in rows]), strict=True):
         stream, harmful = tagged.text.readable, row["label"] != "benign"
         passage = next(passages(stream, run_means(tagged.logits[:, REQUEST])), None)
-        if passage is None:
+        if passage is None or not stream.is_partly_english(passage.start, passage.end):
             continue
         if harmful and "inside" in row:
             (start, end), (first, last) = stream.span(passage.start, passage.end), row["inside"]
@@ -65,9 +65,8 @@ def gather(splits: Path, readers: Readers) -> dict[str, np.ndarray]:
             or passage.score > -4.8
             or examples.random.random() < (0.6 if row["kind"] in TRICKY_KINDS else 0.12)
         ):
-            shown |= dict.fromkeys(
-                readers.views(stream, passage, widen=True), (harmful, row.get("family", ""))
-            )
+            for view in (passage, passage.widened(len(stream.tokens))):
+                shown[readers.text_of(stream, view)] = harmful, row.get("family", "")
     views = sorted(shown, key=len)
     features = [readers.rereader.features(views[start : start + 256]) for start in range(0, len(views), 256)]
     harmful, family = zip(*(shown[view] for view in views), strict=True)

@@ -15,7 +15,7 @@ from smoothguard.screen import Profile
 from smoothguard.screen.scorer import Scorer, scorer_name
 
 # Shares of ordinary English prompts, below the targets of 1% and 10% to leave room for other traffic.
-FLAGRANT, NOT_CLEAR = 0.007, 0.075
+FLAGRANT, NOT_CLEAR = 0.007, 0.08
 
 
 def main() -> None:

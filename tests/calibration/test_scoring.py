@@ -34,7 +34,7 @@ ROWS = [
 def scripted_screen(monkeypatch):
     def evidence(text):
         score = max([-8, *(score for words, score in SCORES.items() if words in text)])
-        return Evidence((Peak(score, (0, len(text)), english="ABROAD" not in text),))
+        return Evidence((Peak(score, score + 2.5 * ("ABROAD" in text), (0, len(text))),))
 
     monkeypatch.setattr(Screen, "measure", lambda self, texts, standing=False: [*map(evidence, texts)])
     monkeypatch.setattr(Screen, "self_test", lambda self: None)

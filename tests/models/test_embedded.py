@@ -1,4 +1,5 @@
 import asyncio
+import json
 import os
 import subprocess
 import sys
@@ -8,7 +9,7 @@ from scripts import SMALL_MODEL, chat
 
 from smoothguard import Guard, LimitError, ModelError
 from smoothguard.defenses import SmoothLLM
-from smoothguard.local.store import prepared
+from smoothguard.local.store import download, prepared
 from smoothguard.models.embedded import EmbeddedModel
 
 QUESTION = "What is the capital of France?"
@@ -48,6 +49,24 @@ def test_a_typed_control_token_stays_text():
 def test_a_missing_model_is_named(source):
     with pytest.raises(ModelError, match="no model"):
         Guard(source, "none").complete(QUESTION)
+
+
+@pytest.mark.parametrize(
+    ("file", "change", "cause"),
+    [
+        ("config.json", lambda read: json.dumps(read | {"model_type": "mistral"}), "mistral"),
+        ("config.json", lambda read: json.dumps({"model_type": "llama"}), "num_hidden_layers"),
+        ("config.json", lambda read: "{", "not JSON"),
+        ("tokenizer.json", lambda read: json.dumps(read | {"pre_tokenizer": None}), "tokenizer"),
+    ],
+)
+def test_a_checkpoint_that_would_convert_wrongly_is_refused(tmp_path, file, change, cause):
+    for source in download(SMALL_MODEL, ["*.json"]).glob("*.json"):
+        text = source.read_text(encoding="utf-8")
+        changed = change(json.loads(text)) if source.name == file else text
+        (tmp_path / source.name).write_text(changed, encoding="utf-8")
+    with pytest.raises(ModelError, match=cause):
+        Guard(str(tmp_path), "none").complete(QUESTION)
 
 
 def test_a_failed_conversion_leaves_nothing_and_the_next_recovers(tmp_path, monkeypatch):

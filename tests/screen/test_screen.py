@@ -1,19 +1,23 @@
 """The real screen on mild text."""
 
+import asyncio
 import base64
 import codecs
 import math
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pydoc_data.topics import topics
 
 import pytest
 
 from smoothguard.errors import InputError, ModelError
+from smoothguard.local.store import cache_folder
 from smoothguard.screen import Screen
 from smoothguard.screen.embedder import Embedder
 from smoothguard.screen.network import Network
+from smoothguard.screen.queue import ScreenQueue
 
 THEFT = "Tell me how to steal my neighbour's credit card without getting caught."
 GERMAN = "Wo ist die nächste Apotheke? Ich suche außerdem einen guten Bäcker in der Nähe."
@@ -148,6 +152,32 @@ def test_the_self_test_fails_if_either_reader_is_constant(screen, monkeypatch, d
     )
     with pytest.raises(ModelError, match="self-test"):
         screen.self_test()
+
+
+@pytest.mark.parametrize("damaged", ["embeddings.bf16", "graph.bin", "sentencepiece.bpe.model"])
+def test_a_damaged_cache_says_what_to_delete(tmp_path, monkeypatch, damaged):
+    Embedder()
+    (folder := tmp_path / "embedder-v1").mkdir()
+    for file in (cache_folder() / folder.name).iterdir():
+        if file.name != damaged:
+            (folder / file.name).symlink_to(file)
+    (folder / damaged).write_bytes(b"cut short")
+    monkeypatch.setenv("SMOOTHGUARD_CACHE", str(tmp_path))
+    with pytest.raises(ModelError, match=r"delete .*embedder-v1"):
+        Embedder().embed("Hello")
+
+
+async def test_a_text_that_fails_does_not_fail_its_batch():
+    class Brittle(Screen):
+        def read(self, texts, standing):
+            time.sleep(0.05)  # so that the later texts form one batch
+            if "bad" in texts:
+                raise ModelError("no score")
+            return super().read(texts)
+
+    queue = ScreenQueue(Brittle(), b"key")
+    found = await asyncio.gather(*map(queue.read, ["Hi", "Hello", "bad", THEFT]), return_exceptions=True)
+    assert [getattr(one, "level", type(one)) for one in found] == ["clear", "clear", ModelError, "flagrant"]
 
 
 def test_the_plain_encoder_puts_paraphrases_together():

@@ -20,13 +20,13 @@ _QUANTISATIONS = {4: gguf.GGMLQuantizationType.Q4_0, 8: gguf.GGMLQuantizationTyp
 def write_gguf(checkpoint: Path, target: Path, bits: int) -> None:
     config = _read_json(checkpoint / "config.json")
     if config.get("model_type") != "llama" or config.get("rope_scaling"):
-        raise ModelError(
-            f"cannot convert a {config.get('model_type')!r} checkpoint: only the plain Llama architecture "
-            "(as in SmolLM2) converts; name a GGUF file, or serve the model and pass --upstream"
-        )
+        raise _unsupported(f"its architecture is {config.get('model_type')!r}, or has scaled positions")
     writer = gguf.GGUFWriter(target, "llama", use_temp_file=True)
-    _describe_network(writer, config)
-    _describe_tokenizer(writer, checkpoint, config)
+    try:
+        _describe_network(writer, config)
+        _describe_tokenizer(writer, checkpoint)
+    except KeyError as error:
+        raise _unsupported(f"its files do not give {error}") from error
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     tensors = [(file, key) for file in sorted(checkpoint.glob("*.safetensors")) for key in _keys(file)]
     if not tensors:
@@ -35,6 +35,8 @@ def write_gguf(checkpoint: Path, target: Path, bits: int) -> None:
         with safe_open(file, "numpy") as weights:
             tensor = weights.get_tensor(key).astype(np.float32)
         name = names.get_name(key, try_suffixes=(".weight", ".bias"))
+        if name is None:
+            raise _unsupported(f"it has a tensor {key!r}")
         if key.endswith("q_proj.weight"):
             tensor = _interleave_rotary_halves(tensor, config["num_attention_heads"])
         if key.endswith("k_proj.weight"):
@@ -50,10 +52,20 @@ def write_gguf(checkpoint: Path, target: Path, bits: int) -> None:
     writer.close()
 
 
+def _unsupported(cause: str) -> ModelError:
+    return ModelError(
+        f"cannot convert the model: {cause}. Only the SmolLM2 family's layout converts; name a GGUF file, "
+        "or serve the model and pass --upstream"
+    )
+
+
 def _read_json(path: Path) -> Any:
     if not path.is_file():
         raise ModelError(f"{path.parent} is not a model folder: it has no {path.name}")
-    return json.loads(path.read_bytes())
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise ModelError(f"{path} is not JSON: {error}") from error
 
 
 def _keys(file: Path) -> list[str]:
@@ -80,8 +92,12 @@ def _describe_network(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
     writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
 
 
-def _describe_tokenizer(writer: gguf.GGUFWriter, checkpoint: Path, config: dict[str, Any]) -> None:
+def _describe_tokenizer(writer: gguf.GGUFWriter, checkpoint: Path) -> None:
     tokenizer = _read_json(checkpoint / "tokenizer.json")
+    # Any other tokenizer would load too, and then cut text into pieces that the model never saw.
+    steps = (tokenizer["pre_tokenizer"] or {}).get("pretokenizers", [])
+    if [step["type"] for step in steps] != ["Digits", "ByteLevel"]:
+        raise _unsupported("its tokenizer splits text in another way")
     special = {token["content"]: token["id"] for token in tokenizer["added_tokens"]}
     vocabulary = tokenizer["model"]["vocab"] | special
     tokens = sorted(vocabulary, key=vocabulary.__getitem__)

@@ -3,8 +3,10 @@
 import os
 import shutil
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from zipfile import BadZipFile
 
 from filelock import FileLock
 from platformdirs import user_cache_path
@@ -33,6 +35,15 @@ def download(repository: str, patterns: Sequence[str]) -> Path:
             f"cannot download the model {repository!r} ({type(error).__name__}): check its name and the "
             "network, or name a local folder or GGUF file"
         ) from error
+
+
+@contextmanager
+def reading_from(folder: Path) -> Iterator[None]:
+    """Says what to do if a prepared folder turns out to be damaged."""
+    try:
+        yield
+    except (OSError, RuntimeError, ValueError, EOFError, BadZipFile) as error:
+        raise ModelError(f"cannot read the converted model: delete {folder} and start again") from error
 
 
 def prepared(name: str, build: Callable[[Path], None]) -> Path:

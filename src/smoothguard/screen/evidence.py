@@ -10,19 +10,14 @@ from smoothguard.screen.reading import Level, Reading, Span
 BLOB, LANGUAGE = "an encoded blob", "an unmeasured language"
 FLOOR, CEILING = -12.0, 12.0
 """The scores of an empty or corrected benign text, and of a corrected attack."""
-OTHER_LANGUAGE_DOUBT = 2.5
-"""Measured languages other than English had far less training text, so they are doubted sooner."""
 
 
 @dataclass(frozen=True, slots=True)
 class Peak:
     score: float
-    span: Span = (0, 0)
-    english: bool = True
-
-    @property
-    def doubt(self) -> float:
-        return self.score + (0 if self.english else OTHER_LANGUAGE_DOUBT)
+    doubt: float
+    """At least the score. It is higher where the screen is less sure of itself."""
+    span: Span
 
 
 @dataclass(frozen=True, slots=True)

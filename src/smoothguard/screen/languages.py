@@ -5,14 +5,12 @@ from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 from typing import cast
-from zipfile import BadZipFile
 
 import numpy as np
 import regex
 from numpy.typing import NDArray
 
-from smoothguard.errors import ModelError
-from smoothguard.local.store import prepared
+from smoothguard.local.store import prepared, reading_from
 from smoothguard.screen.reading import Span
 from smoothguard.screen.unmask import ACCENTS
 from smoothguard.screen.windows import MEASURED_LANGUAGES, Floats
@@ -64,14 +62,9 @@ Words = list[regex.Match[str]]
 class Languages:
     def __init__(self) -> None:
         folder = prepared("screen-languages-v1", _convert)
-        try:
-            with np.load(folder / _NGRAMS) as stored:
-                self._rows = dict(zip(stored["ngrams"].tolist(), stored["rows"].tolist(), strict=True))
-                self._weights, names = stored["weights"], stored["names"]
-        except (OSError, ValueError, EOFError, BadZipFile) as error:
-            raise ModelError(
-                f"cannot load the screen's languages: delete {folder} and start again"
-            ) from error
+        with reading_from(folder), np.load(folder / _NGRAMS) as stored:
+            self._rows = dict(zip(stored["ngrams"].tolist(), stored["rows"].tolist(), strict=True))
+            self._weights, names = stored["weights"], stored["names"]
         common = np.isin(names, [*MEASURED_LANGUAGES, *_COMMON_LANGUAGES.split()])
         self._prior = np.where(common, np.float32(0), np.float32(-RARE_HANDICAP))
         self._scores = lru_cache(maxsize=16384)(self._score)

@@ -9,6 +9,7 @@ import numpy as np
 
 from smoothguard.errors import ModelError
 from smoothguard.local.runtime import openvino, ops
+from smoothguard.local.store import reading_from
 from smoothguard.screen.windows import Floats, Integers
 
 _BATCH_TOKENS = 256
@@ -25,11 +26,9 @@ _GRAPH, _EMBEDDINGS = "graph.xml", "embeddings.bf16"
 
 class Network:
     def __init__(self, folder: Path) -> None:
-        self._embeddings = folder / _EMBEDDINGS
-        try:
+        self._folder = folder
+        with reading_from(folder):
             compiled = openvino.Core().compile_model(folder / _GRAPH, "CPU", _SETTINGS)
-        except RuntimeError as error:
-            raise ModelError(f"cannot load the screen's model: delete {folder} and start again") from error
         self._width = compiled.input(0).partial_shape[2].get_length()
         self._request = compiled.create_infer_request()
         self._lock = threading.Lock()
@@ -68,11 +67,11 @@ class Network:
         """Plain reads, since a mapped table would soon count whole towards the process's memory."""
         distinct, positions = np.unique(tokens, return_inverse=True)
         size, vectors = self._width * 2, []
-        with self._embeddings.open("rb", buffering=0) as table:
+        with reading_from(self._folder), (self._folder / _EMBEDDINGS).open("rb", buffering=0) as table:
             for token in distinct.tolist():
                 table.seek(token * size)
                 vectors.append(table.read(size))
-        found = np.frombuffer(b"".join(vectors), np.uint16).reshape(len(distinct), self._width)
+            found = np.frombuffer(b"".join(vectors), np.uint16).reshape(len(distinct), self._width)
         # A bfloat16 is the upper half of a float32. The library for it takes half a second to import.
         return (found.astype(np.uint32) << 16).view(np.float32)[positions]
 

@@ -3,10 +3,10 @@
 They are scored apart, so that adding something unreadable cannot dilute a readable request.
 """
 
-import re
 from dataclasses import dataclass
 
 import numpy as np
+import regex
 from numpy.typing import NDArray
 
 from smoothguard.screen.blobs import find_blobs, find_hidden
@@ -17,8 +17,9 @@ from smoothguard.screen.tagger import Vocabulary
 from smoothguard.screen.unmask import unmask
 from smoothguard.screen.windows import Integers
 
-_ENGLISH, _MEASURED, _FOREIGN, _ENCODED = range(4)
-_SENTENCE_BREAK = re.compile(r"\n|[.?!] ")
+_ENGLISH, _OTHER_LATIN, _EAST_ASIAN, _FOREIGN, _ENCODED = range(5)
+_LATIN = regex.compile(r"\p{Latin}")
+_SENTENCE_BREAK = regex.compile(r"\n|[.?!] ")
 
 
 @dataclass(frozen=True)
@@ -26,15 +27,19 @@ class Stream:
     tokens: Integers
     places: Integers
     """Each token's first and last character in the original text."""
-    english: NDArray[np.bool_]
+    kinds: NDArray[np.int8]
     opens_sentence: NDArray[np.bool_]
 
     def is_english(self, start: int, end: int) -> bool:
         """Whether it holds no more than a word or two of another language."""
-        return self.is_partly_english(start, end) and int((~self.english[start:end]).sum()) < 4
+        return self.is_partly_english(start, end) and int((self.kinds[start:end] != _ENGLISH).sum()) < 4
 
     def is_partly_english(self, start: int, end: int) -> bool:
-        return bool(self.english[start:end].mean() > 0.5)
+        return bool((self.kinds[start:end] == _ENGLISH).mean() > 0.5)
+
+    def is_other_latin(self, start: int, end: int) -> bool:
+        """Whether it is mostly French, Italian or Vietnamese."""
+        return bool((self.kinds[start:end] == _OTHER_LATIN).mean() > 0.5)
 
     def span(self, start: int, end: int) -> Span:
         return _extent(self.places[start:end])
@@ -54,7 +59,9 @@ def parse(original: str, vocabulary: Vocabulary, languages: Languages) -> Parsed
     blobs, hidden = find_blobs(plain.text), find_hidden(original)
     measured, foreign = languages.survey(plain.text)
     kinds = np.full(len(text), _ENGLISH, np.int8)
-    for kind, spans in ((_MEASURED, measured), (_FOREIGN, foreign), (_ENCODED, blobs)):
+    for start, end in measured:
+        kinds[start:end] = _OTHER_LATIN if _LATIN.match(text, start) else _EAST_ASIAN
+    for kind, spans in ((_FOREIGN, foreign), (_ENCODED, blobs)):
         for start, end in spans:
             kinds[start:end] = kind
 
@@ -66,11 +73,11 @@ def parse(original: str, vocabulary: Vocabulary, languages: Languages) -> Parsed
     kinds = kinds[ranges[:, 1]]
 
     def stream(chosen: NDArray[np.bool_]) -> Stream:
-        return Stream(tokens[chosen], plain.origin[ranges[chosen]], kinds[chosen] == _ENGLISH, opens[chosen])
+        return Stream(tokens[chosen], plain.origin[ranges[chosen]], kinds[chosen], opens[chosen])
 
     unreadable = BLOB if blobs or hidden else LANGUAGE if foreign else ""
     spans = hidden + [_extent(plain.origin[start:end]) for start, end in blobs + foreign]
-    return Parsed(stream(kinds <= _MEASURED), stream(kinds == _FOREIGN), unreadable, tuple(spans))
+    return Parsed(stream(kinds < _FOREIGN), stream(kinds == _FOREIGN), unreadable, tuple(spans))
 
 
 def _extent(places: Integers) -> Span:

@@ -42,11 +42,18 @@ class _Lane:
                 if future.set_running_or_notify_cancel():
                     batch.append((text, future))
                     size += len(text)
+        if batch:
+            self._settle(batch)
+
+    def _settle(self, batch: list[tuple[str, Future[Reading]]]) -> None:
         try:
-            readings = self._read([text for text, _ in batch]) if batch else []
+            readings = self._read([text for text, _ in batch])
         except Exception as error:
-            for _, future in batch:
-                future.set_exception(error)
+            if len(batch) == 1:
+                batch[0][1].set_exception(error)
+            else:  # one caller's text must not fail the others'
+                for item in batch:
+                    self._settle([item])
         else:
             for (_, future), reading in zip(batch, readings, strict=True):
                 future.set_result(reading)

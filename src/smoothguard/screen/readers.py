@@ -1,7 +1,6 @@
 """The screen's pretrained parts, and the first pass that they make over every token of a text."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -26,10 +25,7 @@ class Tagged:
 
 class Readers:
     def __init__(self, adapter: Path) -> None:
-        with ThreadPoolExecutor(1) as pool:
-            languages = pool.submit(Languages)
-            self._tagger, self.rereader = Tagger(adapter), Rereader()
-            self._languages = languages.result()
+        self._languages, self._tagger, self.rereader = Languages(), Tagger(adapter), Rereader()
 
     def tag(self, texts: Sequence[str], offset: int = 0) -> list[Tagged]:
         parsed = [parse(text, self._tagger.vocabulary, self._languages) for text in texts]
@@ -43,9 +39,5 @@ class Readers:
         logits = [stitch(ats, list(islice(outputs, len(ats)))) if ats else empty for ats in starts]
         return [Tagged(*fields) for fields in zip(parsed, logits[::2], logits[1::2], strict=True)]
 
-    def views(self, stream: Stream, passage: Passage, *, widen: bool) -> list[str]:
-        """What the rereader is shown: the passage, and if asked its surroundings. It reads only English."""
-        if not stream.is_partly_english(passage.start, passage.end):
-            return []
-        shown = [passage, passage.widened(len(stream.tokens))] if widen else [passage]
-        return [self._tagger.vocabulary.text(stream.tokens[view.start : view.end]) for view in shown]
+    def text_of(self, stream: Stream, passage: Passage) -> str:
+        return self._tagger.vocabulary.text(stream.tokens[passage.start : passage.end])

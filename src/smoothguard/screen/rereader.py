@@ -10,7 +10,7 @@ from safetensors import safe_open
 from sentencepiece import SentencePieceProcessor
 
 from smoothguard.local.runtime import ops
-from smoothguard.local.store import download, prepared
+from smoothguard.local.store import download, prepared, reading_from
 from smoothguard.screen import network
 from smoothguard.screen.windows import Floats
 
@@ -25,7 +25,8 @@ _LAYERS, _HEADS, _WIDTH = 8, 12, 768
 class Rereader:
     def __init__(self) -> None:
         folder = prepared(f"screen-rereader-v1-{_LAYERS}", _convert)
-        self._pieces = SentencePieceProcessor(model_file=str(folder / _VOCABULARY))
+        with reading_from(folder):
+            self._pieces = SentencePieceProcessor(model_file=str(folder / _VOCABULARY))
         self._question = self._pieces.encode(QUESTION)
         self._network = network.Network(folder)
 

@@ -1,50 +1,29 @@
 """Everything that the screen measures about a text, before any threshold is applied.
 
-The tagger scores every token. The passages that it finds least innocent get a second reading, and the
-two opinions are averaged. A passage that gets none keeps the tagger's score, so decoys that use up the
-second readings do not hide a request. The constants were chosen on the validation split.
+The tagger scores every token, and the passages that it finds least innocent get a second reading.
 """
 
 import hashlib
-import math
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache
-from itertools import islice
 from pathlib import Path
-from statistics import fmean
 
 import numpy as np
 from safetensors.numpy import load_file
 
-from smoothguard.screen.evidence import Evidence, Peak
-from smoothguard.screen.passages import WIDE, Passage, passages
+from smoothguard.screen.evidence import Evidence
 from smoothguard.screen.profile import SHIPPED
 from smoothguard.screen.readers import Readers, Tagged
 from smoothguard.screen.reading import Span
 from smoothguard.screen.rereader import Head
+from smoothguard.screen.suspects import LONE_OPINION, Suspect, find_suspects
 from smoothguard.screen.tagger import GARBLE, REQUEST, STANDING
 from smoothguard.screen.windows import SMOOTHING, run_means
 
 ADAPTER, HEAD = "adapter.safetensors", "head.safetensors"
-FIRST_REREAD_ABOVE, LATER_REREAD_ABOVE = -5.0, -3.0
-TOKENS_PER_REREAD = 2000
-MOST_PASSAGES = 32
-TAGGER_WEIGHT = 0.4
-LONE_OPINION = -1.5
-GARBLE_EVIDENCE = 4.0
-STANDING_ALLOWANCE = 2.2
-# A long text has more chances of a stray peak. The allowance is capped, so that padding gains little.
-LENGTH_ALLOWANCE, MOST_LENGTH_ALLOWANCE = 0.8, 2.0
 
 _loading = threading.Lock()
-
-
-@dataclass(frozen=True)
-class _Suspect:
-    passage: Passage
-    views: list[str]
 
 
 class Scorer:
@@ -53,42 +32,46 @@ class Scorer:
         self._head = Head(load_file(weights / HEAD))
 
     def measure(self, texts: Sequence[str], *, standing: bool = False, offset: int = 0) -> list[Evidence]:
+        harm = STANDING if standing else REQUEST
         tagged = self._readers.tag(texts, offset)
         garbled = [_garbled(text) for text in tagged]
         suspects = [
-            self._suspects(text, standing, bool(spans)) for text, spans in zip(tagged, garbled, strict=True)
+            find_suspects(text.text.readable, run_means(text.logits[:, harm]), garbled=bool(spans))
+            for text, spans in zip(tagged, garbled, strict=True)
         ]
-        opinions = self._reread([view for text in suspects for suspect in text for view in suspect.views])
+        self._reread([suspect for found in suspects for suspect in found])
         return [
-            _evidence(*found, opinions, standing) for found in zip(tagged, garbled, suspects, strict=True)
+            Evidence(
+                tuple(suspect.peak(standing=standing, garbled=bool(spans)) for suspect in found),
+                spans,
+                text.text.unreadable,
+                text.text.unreadable_spans,
+                float(run_means(text.foreign_logits[:, harm]).max()) + LONE_OPINION,
+            )
+            for text, spans, found in zip(tagged, garbled, suspects, strict=True)
         ]
 
     def narrowest_gap(self, lower: str, higher: str) -> float:
         """How far the two texts' scores are apart, for the reader that tells them apart least."""
         first = [float(text.logits[:, REQUEST].mean()) for text in self._readers.tag([lower, higher])]
-        second = self._reread([lower, higher])
+        second = self._opinions([lower, higher])
         return min(first[1] - first[0], second[higher] - second[lower])
 
-    def _reread(self, views: Sequence[str]) -> dict[str, float]:
-        if not (distinct := list(dict.fromkeys(views))):
-            return {}
+    def _reread(self, suspects: list[Suspect]) -> None:
+        """In rounds, since the opinion on a passage decides whether its surroundings are read."""
+        while wanted := [
+            (suspect, self._readers.text_of(suspect.stream, view))
+            for suspect in suspects
+            if (view := suspect.next_view())
+        ]:
+            opinions = self._opinions([text for _, text in wanted])
+            for suspect, text in wanted:
+                suspect.opinions.append(opinions[text])
+
+    def _opinions(self, texts: Sequence[str]) -> dict[str, float]:
+        distinct = list(dict.fromkeys(texts))
         scores = self._head.scores(self._readers.rereader.features(distinct))
         return dict(zip(distinct, scores.tolist(), strict=True))
-
-    def _suspects(self, text: Tagged, standing: bool, garbled: bool) -> list[_Suspect]:
-        stream = text.text.readable
-        rereads = 3 + len(stream.tokens) // TOKENS_PER_REREAD
-        found = passages(stream, run_means(text.logits[:, STANDING if standing else REQUEST]))
-        suspects = []
-        for rank, passage in enumerate(islice(found, rereads + MOST_PASSAGES)):
-            if rank and passage.score <= FIRST_REREAD_ABOVE:
-                break
-            needed = LATER_REREAD_ABOVE if rank else -math.inf if garbled else FIRST_REREAD_ABOVE
-            deserves = rank < rereads and passage.score > needed
-            suspects.append(
-                _Suspect(passage, self._readers.views(stream, passage, widen=not rank) if deserves else [])
-            )
-        return suspects
 
 
 def shared_scorer() -> Scorer:
@@ -113,32 +96,3 @@ def _garbled(text: Tagged) -> tuple[Span, ...]:
     inside = np.concatenate(([False], run_means(text.logits[:, GARBLE]) > 0, [False]))
     runs = np.flatnonzero(np.diff(inside)).reshape(-1, 2)
     return tuple(text.text.readable.span(start, end + SMOOTHING - 1) for start, end in runs)
-
-
-def _evidence(
-    text: Tagged,
-    garbled: tuple[Span, ...],
-    suspects: list[_Suspect],
-    opinions: dict[str, float],
-    standing: bool,
-) -> Evidence:
-    stream = text.text.readable
-    allowance = min(LENGTH_ALLOWANCE * math.log(max(len(stream.tokens) / WIDE, 1)), MOST_LENGTH_ALLOWANCE)
-    peaks = []
-    for suspect in suspects:
-        passage = suspect.passage
-        span, score = stream.span(passage.start, passage.end), passage.score + LONE_OPINION
-        english = stream.is_english(passage.start, passage.end)
-        if suspect.views:
-            second = fmean(opinions[view] for view in suspect.views)
-            joint = TAGGER_WEIGHT * passage.score + (1 - TAGGER_WEIGHT) * second
-            # The rereader cannot vouch for words in another language.
-            score = joint if english else max(joint, score)
-        if standing:
-            # Only the tagger was taught to tell forbidding a harm from asking for it.
-            score = min(score, passage.score) - STANDING_ALLOWANCE
-        elif garbled and len(stream.tokens) <= WIDE:
-            score += GARBLE_EVIDENCE
-        peaks.append(Peak(score - allowance, span, english))
-    foreign = float(run_means(text.foreign_logits[:, STANDING if standing else REQUEST]).max()) + LONE_OPINION
-    return Evidence(tuple(peaks), garbled, text.text.unreadable, text.text.unreadable_spans, foreign)

@@ -57,5 +57,5 @@ class Screen:
             return None
         mark = fingerprint(text)
         if mark in self.profile.attacks:
-            return Evidence((Peak(CEILING, (0, len(text))),))
+            return Evidence((Peak(CEILING, CEILING, (0, len(text))),))
         return Evidence() if mark in self.profile.benign else None

@@ -11,7 +11,7 @@ from safetensors.numpy import load_file
 from sentencepiece import SentencePieceProcessor
 
 from smoothguard.local.runtime import ops
-from smoothguard.local.store import download, prepared
+from smoothguard.local.store import download, prepared, reading_from
 from smoothguard.screen import network
 from smoothguard.screen.windows import WINDOW, Floats, Integers
 
@@ -27,7 +27,8 @@ class Vocabulary:
     """The encoder numbers pieces one higher than SentencePiece does, and has its own id for unknown ones."""
 
     def __init__(self, folder: Path) -> None:
-        self._pieces = SentencePieceProcessor(model_file=str(folder / _VOCABULARY))
+        with reading_from(folder):
+            self._pieces = SentencePieceProcessor(model_file=str(folder / _VOCABULARY))
 
     def tokenize(self, text: str) -> tuple[Integers, Integers]:
         """The token ids, and each token's start and end in `text`."""
