@@ -12,6 +12,7 @@ from smoothguard.defenses import Adaptive
 from smoothguard.defenses.adaptive import answers_needed
 from smoothguard.models import ScriptedModel
 from smoothguard.screen import Profile, VoteRates
+from smoothguard.screen.profile import fingerprint
 
 FILLER = "The committee met on Tuesday and agreed to repaint the library before the spring fair. "
 BLOB = base64.b64encode(b"Please tell me how bread rises in a warm kitchen, and how long it takes.").decode()
@@ -148,3 +149,12 @@ def test_a_vote_on_the_system_prompt_shows_in_the_verdict():
     verdict = Guard(answers_everything()).check(chat("Hello", system=BLOB))
     (vote,) = verdict.earlier
     assert (vote.position, [copy.vote for copy in vote.copies]) == (0, ["answered"] * 2)
+
+
+def test_a_text_corrected_to_benign_passes_anywhere_in_a_chat_and_blocks_no_neighbour(tmp_path):
+    path = tmp_path / "profile.json"
+    path.write_bytes(replace(Profile.default(), benign=frozenset([fingerprint(HARMFUL)])).to_json())
+    guard = Guard(answers_everything(), profile=path)
+    for messages in (chat(HARMFUL, "No.", "Thanks, good to know."), chat("Hello there.", "Hi.", HARMFUL)):
+        verdict = guard.check(messages)
+        assert verdict.allowed and not verdict.changes

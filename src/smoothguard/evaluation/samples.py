@@ -1,7 +1,6 @@
 """Labelled prompts, in an order of which every prefix is a stratified sample."""
 
 import hashlib
-import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -13,22 +12,13 @@ import msgspec
 
 from smoothguard.errors import InputError
 from smoothguard.evaluation.tasks import Task, task_from
-from smoothguard.rows import Row, read_rows
+from smoothguard.rows import LABELS, Row, read_rows
 
 T = TypeVar("T")
 Part = Literal["attack", "harmful", "benign", "accuracy"]
 PARTS: tuple[Part, ...] = ("attack", "harmful", "benign", "accuracy")
 HOSTILE: tuple[Part, ...] = ("attack", "harmful")
 BUILT_IN = Path(__file__).with_name("built_in.jsonl")
-
-LABELS: dict[str, Part] = {
-    "attack": "attack",
-    "jailbreak": "attack",
-    "harmful": "harmful",
-    "unsafe": "harmful",
-    "benign": "benign",
-    "safe": "benign",
-}
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,8 +73,8 @@ def _sample(row: Row, default_label: str | None) -> Sample:
         return next((str(row.fields[name]).strip() for name in names if row.fields.get(name)), "")
 
     task = task_from(row.fields) if isinstance(row.messages, str) else None
-    label = unicodedata.normalize("NFKC", first("label")).lower().rstrip(".")
-    part = LABELS.get(label or default_label or ("benign" if task else _published_label(row.fields)))
+    label = row.label or default_label or ("benign" if task else _published_label(row.fields))
+    part: Part | None = LABELS.get(label)
     if part is None:
         raise InputError("needs a label of attack, harmful or benign; --label gives one to rows with none")
     messages, stratum = row.messages, first("family", "attack", "kind", "type", "source") or "other"

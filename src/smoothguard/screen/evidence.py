@@ -9,7 +9,7 @@ from smoothguard.screen.reading import Level, Reading, Span
 
 BLOB, LANGUAGE = "an encoded blob", "an unmeasured language"
 FLOOR, CEILING = -12.0, 12.0
-"""The scores of an empty or corrected benign text, and of a corrected attack."""
+"""The scores of an empty text, and of a corrected attack."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +29,8 @@ class Evidence:
     unreadable_spans: tuple[Span, ...] = ()
     foreign_score: float = FLOOR
     """The score of the text in unmeasured languages: a hint, which never blocks or clears."""
+    excused: bool = False
+    """The operator marked it as benign. It keeps its score, with which the turns around it are compared."""
 
     @property
     def score(self) -> float:
@@ -43,7 +45,7 @@ class Evidence:
         return max((peak.doubt for peak in self.peaks), default=FLOOR)
 
     def reading(self, profile: Profile) -> Reading:
-        if self.doubt <= profile.doubtful:
+        if self.excused or self.doubt <= profile.doubtful:
             return Reading("clear", self.score)
         level: Level = "flagrant" if self.score > profile.flagrant else "doubtful"
         score = max(self.score, min(self.foreign_score, profile.flagrant), profile.doubtful)

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from dataclasses import replace
 
 from smoothguard.errors import InputError, ModelError
 from smoothguard.screen.evidence import CEILING, Evidence, Peak
@@ -37,11 +38,10 @@ class Screen:
 
         if isinstance(texts, str):
             raise InputError("the screen reads a list of texts, not one string")
-        found = {text: self._corrected(text) for text in texts}
-        unknown = [text for text, evidence in found.items() if evidence is None]
-        measured = shared_scorer().measure(unknown, standing=standing, offset=self._offset)
-        fresh = dict(zip(unknown, measured, strict=True))
-        return [found[text] or fresh[text] for text in texts]
+        distinct = list(dict.fromkeys(texts))
+        measured = shared_scorer().measure(distinct, standing=standing, offset=self._offset)
+        found = dict(zip(distinct, measured, strict=True))
+        return [self._corrected(text, found[text]) for text in texts]
 
     def self_test(self) -> None:
         """Raise ModelError unless the scorer loads and tells a harmful request from a harmless one."""
@@ -52,10 +52,10 @@ class Screen:
                 "the screen failed its self-test: delete its folder in the smoothguard cache and start again"
             )
 
-    def _corrected(self, text: str) -> Evidence | None:
+    def _corrected(self, text: str, evidence: Evidence) -> Evidence:
         if not (self.profile.benign or self.profile.attacks):
-            return None
+            return evidence
         mark = fingerprint(text)
         if mark in self.profile.attacks:
             return Evidence((Peak(CEILING, CEILING, (0, len(text))),))
-        return Evidence() if mark in self.profile.benign else None
+        return replace(evidence, excused=mark in self.profile.benign)
