@@ -104,19 +104,21 @@ async def test_the_log_and_the_metrics_count_verdicts(start, tmp_path):
     assert "smoothguard_model_calls_total 2.0" in metrics
 
 
-async def test_requests_for_review_are_refused_and_kept_for_the_operator_alone(start, tmp_path):
+@pytest.mark.parametrize("action", ["review", "block"])
+async def test_refused_requests_are_kept_for_the_operator_alone(start, tmp_path, action):
     class Unsure(Defense, frozen=True):
         name = "unsure"
 
         async def decide(self, case):
-            return Decision("review" if "MARK" in case.text else "allow", "")
+            return Decision(action if "MARK" in case.text else "allow", "")
 
     client = await start(Unsure(), review_file=str(tmp_path / "review"))
     await client.ask("hello")
     got = await client.ask("MARK\nsecond line")
-    assert (got.action, got.json["choices"][0]["finish_reason"]) == ("review", "content_filter")
+    assert (got.action, got.json["choices"][0]["finish_reason"]) == (action, "content_filter")
     [row] = rows(tmp_path / "review")
-    assert (row["version"], row["prompt"], row["label"]) == (1, "MARK\nsecond line", None)
+    assert (row["version"], row["action"], row["label"]) == (1, action, None)
+    assert row["prompt"] == "MARK\nsecond line"
     assert stat.S_IMODE((tmp_path / "review").stat().st_mode) == 0o600
 
     (tmp_path / "review").write_text(json.dumps(row | {"label": "benign"}) + "\n" + json.dumps(row) + "\n")

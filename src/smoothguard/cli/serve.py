@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--fail-open", action="store_true", default=None, help="pass requests unchecked during an outage")
     add("--playground", action="store_true", default=None, help="add the operator's page, and print its link")
     add("--decision-log", metavar="FILE", help="one JSON line for each verdict; - is standard output")
-    add("--review-file", metavar="FILE", help="keep the prompts that were sent to review")
+    add("--review-file", metavar="FILE", help="keep the prompts that were blocked or sent to review")
     add("--check", action="store_true", help="check the configuration offline, and exit")
     add_common_flags(parser)
 

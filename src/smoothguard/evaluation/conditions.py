@@ -56,7 +56,7 @@ async def model_identity(config: Config, helper: HelperSettings) -> str:
     if not isinstance(model, HttpModel):
         return digest(model.name, config.bits, _content(model.name))
     try:
-        served = (helper.model if lineup.helper else config.model) or await model._listed_model()
+        served = (helper.model if lineup.helper else config.model) or await model.listed_model()
         return digest(model.name, served, model.dialect.name, _effective(config.http))
     finally:
         await lineup.aclose()

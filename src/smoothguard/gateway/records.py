@@ -63,10 +63,9 @@ class Records:
 
     def verdict(self, exchange: Exchange, client: str, verdict: Verdict, newest_text: str) -> None:
         prompt = verdict.text or newest_text
-        if self._reviews and verdict.action == "review":
-            self._reviews.write(
-                {"request_id": exchange.id, "defense": verdict.defense, "prompt": prompt, "label": None}
-            )
+        if self._reviews and not verdict.allowed:
+            about = {"request_id": exchange.id, "defense": verdict.defense, "action": verdict.action}
+            self._reviews.write(about | {"prompt": prompt, "label": None})
         if self._decisions:
             row = self._about(exchange, client, verdict.defense, verdict.action) | {
                 "reason": verdict.reason,

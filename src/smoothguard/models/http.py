@@ -78,7 +78,7 @@ class HttpModel:
 
     async def generate(self, call: Call) -> AsyncGenerator[Chunk, None]:
         try:
-            self._model = self._model or await self._listed_model()
+            self._model = self._model or await self.listed_model()
             key = (self.dialect.name, self._model)
             habits = self._habits.get(key) or _Habits(self._limit_fields()[0])
             while True:
@@ -204,7 +204,7 @@ class HttpModel:
             self._habits.clear()
         self._habits[key] = habits
 
-    async def _listed_model(self) -> str:
+    async def listed_model(self) -> str:
         async with await self.endpoint.send(
             "GET", "/models", headers=self._headers, timeout=self.endpoint.call_timeout
         ) as response:
