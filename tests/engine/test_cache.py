@@ -84,3 +84,13 @@ def test_an_old_screening_keeps_its_reason_and_score():
     guard = Guard(wary_model(), "screen")
     first, again = guard.check("What is tea?"), guard.check("What is tea?")
     assert (again.reason, again.scores["screen"]) == (first.reason, first.scores["screen"])
+
+
+@pytest.mark.usefixtures("nothing_is_kept_whole")
+@pytest.mark.parametrize("copies", [(), (Copy(("text",)),)])
+@pytest.mark.parametrize("send", [None, ("text",)])
+async def test_an_older_allow_does_not_outlive_a_block(copies, send):
+    decisions = DecisionCache(None)
+    await decisions.put(key(1), Decision("allow", "answered", copies, send=send))
+    await decisions.put(key(1), Decision("block", "refused", copies))
+    assert decisions.here(key(1), needs_text=bool(send)).action == "block"

@@ -22,8 +22,8 @@ _WINNER_BYTES, _WINNER_SECONDS = 16 * 2**20, 3600
 _BARE: dict[bytes | None, Decision] = {
     action.encode(): Decision(action, "decided before") for action in get_args(Action)
 }
-_UNVOTED = Decision("allow", "allowed before, without a vote")
-_BY_MARK = (_UNVOTED, *_BARE.values())
+_UNVOTED = {action: Decision(action, "decided before, without a vote") for action in get_args(Action)}
+_BY_MARK = (*_UNVOTED.values(), *_BARE.values())
 
 
 class Store(Protocol):
@@ -60,7 +60,7 @@ class DecisionCache:
         """What needed no vote is better decided again, which brings back its reason and score."""
         known = self.here(key, needs_text=needs_text)
         if known or self._store is None:
-            return None if known is _UNVOTED else known
+            return None if known in _UNVOTED.values() else known
         if known := _usable(_BARE.get(await self._store.get(key.hex())), needs_text):
             with self._lock:
                 self._actions.set(key, _BY_MARK.index(known))
@@ -68,10 +68,13 @@ class DecisionCache:
 
     async def put(self, key: bytes, decision: Decision) -> None:
         action = decision.action.encode()
+        bare = _BARE[action] if decision.copies else _UNVOTED[decision.action]
         self.forget_expired()
         with self._lock:
-            if decision.copies or decision.action == "allow":
-                self._actions.set(key, _BY_MARK.index(_BARE[action] if decision.copies else _UNVOTED))
+            # The three parts expire apart, so nothing of an older decision may stay to outlive this one.
+            self._actions.set(key, _BY_MARK.index(bare))
+            self._whole.pop(key, None)
+            self._winners.pop(key, None)
             _keep(self._whole, key, decision)
             if decision.action == "allow" and _has_text(decision):
                 _keep(self._winners, key, replace(decision, copies=()))
