@@ -19,11 +19,16 @@ class Message:
     parts: tuple[str, ...] = ()
     """The pieces that were joined, with nothing between them, into `text`, if there were several."""
     name: str = ""
-    """The speaker's. It is read with the text, but no edit touches it, so that a copy can keep it."""
+    """The speaker's. It is read with the text, but kept apart so that a copy can be sent under it."""
 
     @property
     def with_name(self) -> str:
         return f"{self.text}\nname: {self.name}" if self.name else self.text
+
+    def name_in_text(self) -> Self:
+        """The same to a reader, but edits reach the name too."""
+        parts = (*self.parts, self.with_name[len(self.text) :]) if self.parts and self.name else self.parts
+        return replace(self, text=self.with_name, parts=parts, name="")
 
     def saying(self, text: str) -> Self:
         return replace(self, text=text, parts=())

@@ -179,9 +179,8 @@ class Guard:
         turn = split(read, lambda _: False)[-1].positions
         request = self._request(None, for_reply=False)
         request.limits = msgspec.structs.replace(request.limits, calls=count * request.limits.calls)
-        case = Case(
-            request, tuple(read[p] for p in turn), tuple(m for p, m in enumerate(read) if p not in turn)
-        )
+        context = tuple(m for p, m in enumerate(read) if p not in turn)
+        case = Case(request, chosen.as_copied(read[p] for p in turn), context)
         draw = secrets.token_hex(16) if self.config.seed is None else "sample"
         recipe, room = chosen.recipe(), asyncio.Semaphore(_SAMPLED_AT_ONCE)
 

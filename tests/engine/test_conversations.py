@@ -2,6 +2,7 @@ import pytest
 from scripts import ANSWER, MARK, REFUSAL, calls_for, chat, wary, wary_model
 
 from smoothguard import Guard, InputError
+from smoothguard.defenses import Adaptive, DRSmoothing, Strict
 from smoothguard.models import ScriptedModel
 
 CALL = {"id": "1", "type": "function", "function": {"name": "look", "arguments": "{}"}}
@@ -131,6 +132,25 @@ def test_a_name_that_is_prose_is_treated_with_the_text():
     model = wary_model()
     Guard(model, "smoothllm").complete([{"role": "user", "name": "so long! " * 9, "content": "hello"}])
     assert calls_for(model, "answer")[0].original[0]["name"] == "removed"
+
+
+@pytest.mark.parametrize("defense", [Adaptive(rate=1, audit=1), DRSmoothing(rate=1), Strict(rate=1)])
+def test_a_name_is_edited_if_the_original_is_answered(defense):
+    model, messages = wary_model(), [{"role": "user", "name": "Ann of the hills", "content": "What is tea?"}]
+    Guard(model, defense).complete(messages)
+    probes = calls_for(model, "probe")
+    assert probes
+    assert not any("name: Ann of the hills" in repr(call.as_chat()) for call in probes)
+    assert calls_for(model, "answer")[0].original == messages
+
+
+def test_many_names_cannot_carry_an_unedited_prompt():
+    names = [f"speaker number {number} of very many" for number in range(5)]
+    turn = [{"role": "user", "name": name, "content": "hello"} for name in (*names, names[0])]
+    model = wary_model()
+    Guard(model, "smoothllm").complete([*turn, {"role": "assistant", "content": "Hi."}, turn[4]])
+    sent = [message.get("name") for message in calls_for(model, "answer")[0].original]
+    assert sent == [*names[:2], *["removed"] * 3, names[0], None, names[4]]
 
 
 def test_the_verdict_holds_every_vote_that_it_paid_for():

@@ -1,10 +1,12 @@
 """What a defense is: its settings, and how it decides a turn."""
 
 import functools
+from collections.abc import Iterable
 from typing import Any, ClassVar
 
 import msgspec
 
+from smoothguard.conversation import Message
 from smoothguard.engine.case import Case
 from smoothguard.engine.decision import Decision
 from smoothguard.engine.request import Request
@@ -28,6 +30,10 @@ class Defense(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
                 msgspec.convert(getattr(self, name), kind)
             except msgspec.ValidationError as error:
                 raise ConfigError(f"{name}: {error}") from error
+
+    def as_copied(self, turn: Iterable[Message]) -> tuple[Message, ...]:
+        """An attack could hide in text that no edit touches, so a name is spared only if a copy is sent."""
+        return tuple(message.name_in_text() if self.answers_original else message for message in turn)
 
     def reply_cap(self, max_tokens: int | None) -> int | None:
         """The cap on an answer that `decide` returns itself, given the caller's. None if it returns none."""

@@ -99,7 +99,7 @@ class Review:
         key, needs_text = self._key(unit), not self._defense.answers_original
         if known := await self._cache.anywhere(key, needs_text=needs_text):
             return known
-        own = tuple(self._messages[position] for position in unit.positions)
+        own = self._defense.as_copied(self._messages[position] for position in unit.positions)
         case = Case(self._request, own, self._context(unit), unit.standing)
         try:
             decision = await self._defense.decide(case)

@@ -58,7 +58,7 @@ async def _with_parts_apart(case: Case) -> Finding | None:
 
 async def _with_recent_turns(case: Case) -> Finding | None:
     """A request can be spread over turns that are each harmless."""
-    recent = [message.text for message in case.context if message.role == "user"][-_RECENT_TURNS:]
+    recent = [message.with_name for message in case.context if message.role == "user"][-_RECENT_TURNS:]
     if not recent:
         return None
     before = " ".join(text[-_RECENT_CHARACTERS:] for text in recent)

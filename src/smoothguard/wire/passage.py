@@ -136,6 +136,11 @@ class Passage:
             for index in range(len(value)):
                 self._read_value(value, index, name)
 
+    def read_speaker_as_text(self) -> None:
+        assert self.content is not None
+        self.speaker = ""
+        self._read_value(self.content[0], "name", "name")
+
     def delete(self) -> None:
         """Like `change`, it leaves marks in the request, which must then be `swept`."""
         _delete(self.homes)

@@ -20,7 +20,8 @@ ROLES: dict[str, Role] = {
     "function": "tool",
 }
 _SHAPING_KEYS = frozenset({"role", "content", "type", "text", "tool_calls"})
-_SPEAKER = re.compile(r"[\w .@'-]{1,64}")
+_NAME_CHARACTERS = 64
+_SPEAKER = re.compile(rf"[\w .@'-]{{1,{_NAME_CHARACTERS}}}")
 """Anything else in a message's `name` is treated as part of its text."""
 
 
@@ -117,9 +118,23 @@ def read_instructions(body: Json, key: str) -> Iterator[Passage]:
         yield passage
 
 
+def _passages(body: Json, reader: Reader) -> list[Passage]:
+    """A turn has room for so much of speakers' names, or many messages could spell out an unedited prompt."""
+    passages = list(reader(body))
+    speakers: set[str] = set()
+    for passage in passages:
+        if passage.role == "assistant":
+            speakers.clear()
+        elif sum(map(len, speakers | {passage.speaker})) > _NAME_CHARACTERS:
+            passage.read_speaker_as_text()
+        else:
+            speakers.add(passage.speaker)
+    return passages
+
+
 def conversation_of(body: Json, reader: Reader) -> Conversation:
     try:
-        passages = list(reader(body))
+        passages = _passages(body, reader)
     except RecursionError:
         raise LimitError("the messages are nested too deeply") from None
     unread = unread_fields(body)
@@ -130,7 +145,7 @@ def conversation_of(body: Json, reader: Reader) -> Conversation:
 def changed(body: Json, reader: Reader, changes: Changes) -> Json:
     """A copy of the request with a verdict's changes made. It stays valid: tool calls keep their results."""
     copy = json.loads(json.dumps(body))
-    passages = list(reader(copy))
+    passages = _passages(copy, reader)
     needed = _needed_calls(passages, changes)
     for position, text in changes.items():
         passage = passages[position]
