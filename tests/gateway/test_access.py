@@ -22,6 +22,7 @@ async def test_the_api_key_guards_all_but_health(start, upstream, monkeypatch):
             assert (await client.call(method, path, headers=headers)).status == 401
     assert upstream.seen == []
     assert [(await client.call("GET", path)).status for path in ("/healthz", "/readyz")] == [200, 200]
+    assert [(await client.call("HEAD", path)).status for path in ("/healthz", "/readyz")] == [200, 200]
 
 
 @pytest.mark.parametrize(

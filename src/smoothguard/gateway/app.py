@@ -65,6 +65,8 @@ class Gateway:
             "GET /metrics": ("metrics", _CHAT, self._show_metrics),
             "GET /healthz": ("health", _CHAT, self._show_health),
             "GET /readyz": ("health", _CHAT, self._show_readiness),
+            "HEAD /healthz": ("health", _CHAT, self._show_health),
+            "HEAD /readyz": ("health", _CHAT, self._show_readiness),
         }
         if playground_token:
             handlers = Playground(guard, playground_token).handlers()
