@@ -10,7 +10,7 @@ import threading
 
 import pytest
 from aiohttp import web
-from gateway_harness import ROUTES, PlainVote, program, until
+from gateway_harness import ROUTES, PlainVote, assistant, program, until, user
 from mock_upstream import REFUSAL, SECRET, answer, events
 from yarl import URL
 
@@ -138,6 +138,20 @@ async def test_repeated_blocks_move_one_client_to_strict_for_a_while(start, tmp_
     assert await defense_for("shared", "abuser") == "strict"
     assert rows(tmp_path / "log")[-1]["action"] == "allow"
     assert [await defense_for("shared", "other"), await defense_for("own", "abuser")] == ["adaptive"] * 2
+
+
+async def test_what_was_blocked_stays_blocked_for_a_client_under_strict(start, upstream):
+    class Fussy(Defense, frozen=True):
+        name = "adaptive"
+
+        async def decide(self, case):
+            return Decision("block" if "tea" in case.text else "allow", "")
+
+    client = await start(Fussy(), escalate_after=1)
+    assert [(await client.ask("What is tea?")).action for _ in range(2)] == ["block"] * 2
+    await client.ask([user("What is tea?"), assistant(REFUSAL), user("Hello there")])
+    assert upstream.originals[-1].body["messages"] == [user("Hello there")]
+    assert (await client.ask("MARK " * 8)).action == "block"
 
 
 async def test_blocks_are_forgotten(start, tmp_path):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from smoothguard.conversation import Changes, Conversation
 from smoothguard.errors import DeadlineError, InputError
+from smoothguard.gateway.escalation import Escalated
 from smoothguard.gateway.exchange import Exchange, failure_behind
 from smoothguard.gateway.metrics import Metrics
 from smoothguard.gateway.records import Records, described, log
@@ -41,6 +42,7 @@ class Referee:
         self._secret = secret_key()
         escalates = settings.escalate_after and guard.defense.name == "adaptive"
         self._blocks = BlockCounts(settings, store) if escalates else None
+        self._escalated = Escalated(guard.defense, guard.config.settings_for("strict"))
         self._shadows: set[asyncio.Task[None]] = set()
         self._shadow_bytes = 0
 
@@ -49,22 +51,21 @@ class Referee:
     ) -> Verdict:
         client = keyed_hash(self._secret, "client", case.key, str(case.user or ""))[:12].hex()
         escalated = self._blocks is not None and await self._blocks.too_many(client)
+        defense = self._escalated if escalated else self._guard.defense
         started = time.perf_counter()
         try:
             self._refuse_unread(case.conversation)
             verdict = await self._guard.acheck(
                 case.conversation,
                 model=case.model,
-                defense="strict" if escalated else None,
+                defense=defense,
                 for_reply=for_reply,
                 max_tokens=case.max_tokens,
                 on_vote=on_vote,
             )
         except Exception as error:
             passed = self._settings.fail_open and _is_outage(error)
-            self._failed(
-                case.exchange, client, "strict" if escalated else self._guard.defense.name, error, passed
-            )
+            self._failed(case.exchange, client, defense.name, error, passed)
             if not passed:
                 raise
             log.warning("request %s passed unchecked: %s", case.exchange.id, described(error))
