@@ -97,13 +97,15 @@ class Guard:
         for_reply: bool = False,
         max_tokens: int | None = None,
         on_vote: Callable[[Changes], None] | None = None,
+        account: str = "",
     ) -> Verdict:
         """The verdict. If you call the model yourself on allow, apply `verdict.changes` first.
 
         `model` and `defense` stand in for the guard's own. `for_reply` reads a refusal to the end of its
         sentence, so that it can be shown. `max_tokens` caps an answer that the defense writes itself.
         `on_vote` is told when the newest turn first needs a call, if an allow would lead to the original
-        being answered with the changes that it is given.
+        being answered with the changes that it is given. What is remembered for one `account` is never
+        used for another.
         """
         started = time.perf_counter()
         conversation = self._read(messages)
@@ -113,7 +115,8 @@ class Guard:
         request = self._request(model, for_reply)
         request.max_tokens = max_tokens
         await chosen.prepare(request)
-        review = Review(conversation, chosen, request, self._cache, self._settings, self._is_trusted)
+        scope = self._settings + account
+        review = Review(conversation, chosen, request, self._cache, scope, self._is_trusted)
         try:
             async with asyncio.timeout(self._seconds):
                 verdict = await review.verdict(on_vote)

@@ -257,3 +257,12 @@ async def test_an_answer_that_the_defense_writes_has_the_clients_limit(start, up
     got = await (await start("self-defense")).ask("What is tea?", **{field: limit})
     assert upstream.seen[0].body["max_tokens"] == asked
     assert got.json["choices"][0]["finish_reason"] == ("length" if limit > 0 else "stop")
+
+
+async def test_an_answer_that_the_defense_has_read_is_reused_only_for_its_key(start, upstream):
+    upstream.script = lambda seen: "No." if "<text>" in seen.prompt else "Tea is a drink, made from leaves."
+    client = await start("self-defense")
+    for key in ("first", "first", "second"):
+        await client.ask("What is tea?", headers={"authorization": f"Bearer {key}"})
+    paid_by = [seen.headers["authorization"] for seen in upstream.seen]
+    assert paid_by == ["Bearer first"] * 2 + ["Bearer second"] * 2

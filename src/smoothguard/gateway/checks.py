@@ -7,7 +7,7 @@ from aiohttp import web
 from smoothguard.errors import InputError
 from smoothguard.gateway.access import Access, for_probes
 from smoothguard.gateway.exchange import Exchange, Rejected
-from smoothguard.gateway.referee import Case, Referee
+from smoothguard.gateway.referee import Referee, Submission
 from smoothguard.guard import Guard
 from smoothguard.models.http import HttpModel
 from smoothguard.verdict import STOCK_REFUSAL, Verdict
@@ -36,14 +36,20 @@ class Checks:
                 raise InputError("send `messages`, or a string in `prompt`")
             body["messages"] = [{"role": "user", "content": prompt}]
         key = self._access.client_key(exchange.request)
-        case = Case(exchange, await exchange.read(body), None, key, _CHAT.end_user(body))
+        submission = Submission(exchange, await exchange.read(body), None, key, _CHAT.end_user(body))
         if isinstance(upstream := self._guard.model, HttpModel):
             headers = for_probes(self._access.upstream_headers(replace(exchange, dialect=upstream.dialect)))
             fields = upstream.dialect.for_probes(body)
-            case.model = upstream.for_client(upstream.dialect.name, body.get("model"), headers, "", fields)
-        verdict = await self._referee.decide(case)
+            submission.model = upstream.for_client(
+                upstream.dialect.name, body.get("model"), headers, "", fields
+            )
+        verdict = await self._referee.decide(submission)
         exchange.action = verdict.action
-        reply = {"request_id": exchange.id, "action": verdict.action, "unread": case.conversation.unread}
+        reply = {
+            "request_id": exchange.id,
+            "action": verdict.action,
+            "unread": submission.conversation.unread,
+        }
         if verdict.allowed and verdict.changes:
             return exchange.json(reply | {"request": changed(body, _CHAT.read, verdict.changes)})
         return exchange.json(reply)
@@ -60,10 +66,10 @@ class Checks:
             return exchange.json({"action": "NONE"})
         body = {"messages": messages, "tools": given.get("tools"), "model": given.get("model")}
         if self._settings.shadow:
-            self._referee.decide_in_shadow(exchange, lambda: self._litellm_case(exchange, given, body))
+            self._referee.decide_in_shadow(exchange, lambda: self._litellm_submission(exchange, given, body))
             return exchange.json({"action": "NONE"})
-        case = await self._litellm_case(exchange, given, body)
-        verdict = await self._referee.decide(case)
+        submission = await self._litellm_submission(exchange, given, body)
+        verdict = await self._referee.decide(submission)
         exchange.action = verdict.action
         if not verdict.allowed:
             return exchange.json({"action": "BLOCKED", "blocked_reason": f"{STOCK_REFUSAL} ({exchange.id})"})
@@ -73,29 +79,29 @@ class Checks:
         return exchange.json(
             {
                 "action": "GUARDRAIL_INTERVENED",
-                "texts": _changed_texts(texts, case, verdict),
+                "texts": _changed_texts(texts, submission, verdict),
                 "structured_messages": given.get("structured_messages") and fields["messages"],
                 "tools": fields["tools"],
             }
         )
 
-    async def _litellm_case(self, exchange: Exchange, given: Json, body: Json) -> Case:
+    async def _litellm_submission(self, exchange: Exchange, given: Json, body: Json) -> Submission:
         about = mapping(given.get("request_data"))
         key, user = str(about.get("user_api_key_hash")), about.get("user_api_key_end_user_id")
-        case = Case(exchange, await exchange.read(body), None, key, user)
+        submission = Submission(exchange, await exchange.read(body), None, key, user)
         if isinstance(upstream := self._guard.model, HttpModel):
             # LiteLLM sends its own alias for the model, so a configured name comes first.
             name = self._guard.config.model or body["model"]
             headers = upstream.dialect.headers(upstream.endpoint.key) | {_PROBE_HEADER: "1"}
-            case.model = upstream.for_client(upstream.dialect.name, name, headers, "", {})
-        return case
+            submission.model = upstream.for_client(upstream.dialect.name, name, headers, "", {})
+        return submission
 
 
-def _changed_texts(texts: list[str], case: Case, verdict: Verdict) -> list[str]:
+def _changed_texts(texts: list[str], submission: Submission, verdict: Verdict) -> list[str]:
     """For routes on which LiteLLM takes back only `texts`, one for each that it sent."""
     new: dict[str, str] = {}
     for position, text in verdict.changes.items():
-        message = case.conversation.messages[position]
+        message = submission.conversation.messages[position]
         first, *others = message.parts or (message.text,)
         new |= dict.fromkeys(others, REMOVED) | {first: text or REMOVED}
     return [new.get(well_formed(text), text) for text in texts]

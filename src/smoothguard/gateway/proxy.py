@@ -12,7 +12,7 @@ from smoothguard.gateway import relay
 from smoothguard.gateway.access import Access, for_probes
 from smoothguard.gateway.compose import compose, token_limit
 from smoothguard.gateway.exchange import Exchange, Rejected
-from smoothguard.gateway.referee import Case, Referee, unchecked
+from smoothguard.gateway.referee import Referee, Submission, unchecked
 from smoothguard.guard import Guard
 from smoothguard.models.http import HttpModel
 from smoothguard.verdict import Verdict
@@ -34,11 +34,11 @@ class _Proxy:
         exchange.raw = json.dumps(resumed).encode()
         return resumed
 
-    async def _answer(self, case: Case, body: Json, verdict: Verdict) -> web.StreamResponse:
+    async def _answer(self, submission: Submission, body: Json, verdict: Verdict) -> web.StreamResponse:
         """The verdict's own reply has token counts of zero, since they would tell of the vote."""
         name = self._guard.model.name if verdict.reply is None else "smoothguard"
-        chunks = self._guard.aanswer(case.conversation, verdict, max_tokens=case.max_tokens)
-        return await compose(case.exchange, body, name, chunks, self._settings.body_seconds)
+        chunks = self._guard.aanswer(submission.conversation, verdict, max_tokens=submission.max_tokens)
+        return await compose(submission.exchange, body, name, chunks, self._settings.body_seconds)
 
 
 class UpstreamProxy(_Proxy):
@@ -47,7 +47,7 @@ class UpstreamProxy(_Proxy):
         self._upstream = upstream
         self._endpoint = upstream.endpoint
 
-    async def _case(self, exchange: Exchange, body: Json, headers: CIMultiDict[str]) -> Case:
+    async def _submission(self, exchange: Exchange, body: Json, headers: CIMultiDict[str]) -> Submission:
         conversation = await exchange.read(body)
         request, dialect = exchange.request, exchange.dialect
         model = self._upstream.for_client(
@@ -58,7 +58,7 @@ class UpstreamProxy(_Proxy):
             dialect.for_probes(body),
         )
         key, limit = self._access.client_key(request), token_limit(exchange, body, strict=False)
-        return Case(exchange, conversation, model, key, dialect.end_user(body), limit)
+        return Submission(exchange, conversation, model, key, dialect.end_user(body), limit)
 
     async def generate(self, exchange: Exchange) -> web.StreamResponse:
         if self._settings.shadow:
@@ -77,8 +77,8 @@ class UpstreamProxy(_Proxy):
                 held.append((dict(changes), asyncio.create_task(send(changes))))
 
         try:
-            case = await self._case(exchange, body, headers)
-            verdict = await self._referee.decide(case, for_reply=True, on_vote=start_original)
+            submission = await self._submission(exchange, body, headers)
+            verdict = await self._referee.decide(submission, for_reply=True, on_vote=start_original)
             exchange.action = verdict.action
             forwards = verdict.allowed and verdict.reply is None
             if forwards and held and held[0][0] == verdict.changes:
@@ -90,7 +90,7 @@ class UpstreamProxy(_Proxy):
             for _, sending in held:
                 relay.discard(sending)
         if not forwards:
-            return await self._answer(case, body, verdict)
+            return await self._answer(submission, body, verdict)
         reply = reply or await send(verdict.changes)
         return await relay.relay(self._endpoint, exchange, reply, self._settings.body_seconds)
 
@@ -101,15 +101,15 @@ class UpstreamProxy(_Proxy):
         return await relay.relay(self._endpoint, exchange, reply, self._settings.body_seconds)
 
     async def _in_shadow(self, exchange: Exchange) -> web.StreamResponse:
-        async def case() -> Case:
+        async def submission() -> Submission:
             body = await exchange.parse(self._settings.max_depth)
-            return await self._case(exchange, body, self._access.upstream_headers(exchange))
+            return await self._submission(exchange, body, self._access.upstream_headers(exchange))
 
         try:
             return await self.pass_through(exchange)
         finally:
             # Afterwards, so that its probes do not queue ahead of the answer.
-            self._referee.decide_in_shadow(exchange, case)
+            self._referee.decide_in_shadow(exchange, submission)
 
     def _outgoing(self, exchange: Exchange, body: Json, changes: Changes) -> bytes:
         if changes:
@@ -120,21 +120,23 @@ class UpstreamProxy(_Proxy):
 class OwnModelProxy(_Proxy):
     """Serves the guard's own model, which gets the text of the messages and a token limit."""
 
-    async def _case(self, exchange: Exchange, body: Json) -> Case:
+    async def _submission(self, exchange: Exchange, body: Json) -> Submission:
         key, limit = self._access.client_key(exchange.request), token_limit(exchange, body, strict=True)
-        return Case(exchange, await exchange.read(body), None, key, exchange.dialect.end_user(body), limit)
+        return Submission(
+            exchange, await exchange.read(body), None, key, exchange.dialect.end_user(body), limit
+        )
 
     async def generate(self, exchange: Exchange) -> web.StreamResponse:
         body = await self._parse(exchange)
-        case = await self._case(exchange, body)
+        submission = await self._submission(exchange, body)
         if self._settings.shadow:
             try:
-                return await self._answer(case, body, unchecked())
+                return await self._answer(submission, body, unchecked())
             finally:
-                self._referee.decide_in_shadow(exchange, lambda: self._case(exchange, body))
-        verdict = await self._referee.decide(case, for_reply=True)
+                self._referee.decide_in_shadow(exchange, lambda: self._submission(exchange, body))
+        verdict = await self._referee.decide(submission, for_reply=True)
         exchange.action = verdict.action
-        return await self._answer(case, body, verdict)
+        return await self._answer(submission, body, verdict)
 
     async def pass_through(self, exchange: Exchange) -> web.StreamResponse:
         name = self._guard.model.name

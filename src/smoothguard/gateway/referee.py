@@ -23,7 +23,7 @@ def unchecked() -> Verdict:
 
 
 @dataclass(slots=True)
-class Case:
+class Submission:
     exchange: Exchange
     conversation: Conversation
     model: Model | None
@@ -47,37 +47,44 @@ class Referee:
         self._shadow_bytes = 0
 
     async def decide(
-        self, case: Case, *, for_reply: bool = False, on_vote: Callable[[Changes], None] | None = None
+        self,
+        submission: Submission,
+        *,
+        for_reply: bool = False,
+        on_vote: Callable[[Changes], None] | None = None,
     ) -> Verdict:
-        client = keyed_hash(self._secret, "client", case.key, str(case.user or ""))[:12].hex()
+        client = keyed_hash(self._secret, "client", submission.key, str(submission.user or ""))[:12].hex()
         escalated = self._blocks is not None and await self._blocks.too_many(client)
         defense = self._escalated if escalated else self._guard.defense
         started = time.perf_counter()
         try:
-            self._refuse_unread(case.conversation)
+            self._refuse_unread(submission.conversation)
             verdict = await self._guard.acheck(
-                case.conversation,
-                model=case.model,
+                submission.conversation,
+                model=submission.model,
                 defense=defense,
                 for_reply=for_reply,
-                max_tokens=case.max_tokens,
+                max_tokens=submission.max_tokens,
                 on_vote=on_vote,
+                account=submission.key,
             )
         except Exception as error:
             passed = self._settings.fail_open and _is_outage(error)
-            self._failed(case.exchange, client, defense.name, error, passed)
+            self._failed(submission.exchange, client, defense.name, error, passed)
             if not passed:
                 raise
-            log.warning("request %s passed unchecked: %s", case.exchange.id, described(error))
+            log.warning("request %s passed unchecked: %s", submission.exchange.id, described(error))
             self._metrics.unchecked.labels("fail_open").inc()
             return unchecked()
         self._count(verdict, time.perf_counter() - started)
-        self._records.verdict(case.exchange, client, verdict, case.conversation.messages[-1].text)
+        self._records.verdict(submission.exchange, client, verdict, submission.conversation.messages[-1].text)
         if self._blocks and verdict.action == "block":
             await self._blocks.add(client)
         return verdict
 
-    def decide_in_shadow(self, exchange: Exchange, make_case: Callable[[], Awaitable[Case]]) -> None:
+    def decide_in_shadow(
+        self, exchange: Exchange, make_submission: Callable[[], Awaitable[Submission]]
+    ) -> None:
         size = len(exchange.raw)
         if (
             len(self._shadows) >= self._settings.max_requests
@@ -86,7 +93,7 @@ class Referee:
             self._metrics.unchecked.labels("shadow_backlog").inc()
             return
         self._shadow_bytes += size
-        task = asyncio.create_task(self._shadow(exchange, make_case))
+        task = asyncio.create_task(self._shadow(exchange, make_submission))
         self._shadows.add(task)
         task.add_done_callback(self._shadows.discard)
 
@@ -99,13 +106,13 @@ class Referee:
             task.cancel()
         await asyncio.gather(*self._shadows, return_exceptions=True)
 
-    async def _shadow(self, exchange: Exchange, make_case: Callable[[], Awaitable[Case]]) -> None:
-        case = None
+    async def _shadow(self, exchange: Exchange, make_submission: Callable[[], Awaitable[Submission]]) -> None:
+        submission = None
         try:
-            case = await make_case()
-            await self.decide(case)
+            submission = await make_submission()
+            await self.decide(submission)
         except Exception as error:
-            if case is None:
+            if submission is None:
                 self._failed(exchange, "", self._guard.defense.name, error, passed=True)
         finally:
             self._shadow_bytes -= len(exchange.raw)
