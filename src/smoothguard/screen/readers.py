@@ -39,5 +39,9 @@ class Readers:
         logits = [stitch(ats, list(islice(outputs, len(ats)))) if ats else empty for ats in starts]
         return [Tagged(*fields) for fields in zip(parsed, logits[::2], logits[1::2], strict=True)]
 
+    def tag_alone(self, passages: Sequence[tuple[Stream, Passage]]) -> list[Floats]:
+        """A passage always fits in one window."""
+        return self._tagger.tag([stream.tokens[passage.start : passage.end] for stream, passage in passages])
+
     def text_of(self, stream: Stream, passage: Passage) -> str:
         return self._tagger.vocabulary.text(stream.tokens[passage.start : passage.end])

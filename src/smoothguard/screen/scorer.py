@@ -39,7 +39,10 @@ class Scorer:
             find_suspects(text.text.readable, run_means(text.logits[:, harm]), garbled=bool(spans))
             for text, spans in zip(tagged, garbled, strict=True)
         ]
-        self._reread([suspect for found in suspects for suspect in found])
+        everyone = [suspect for found in suspects for suspect in found]
+        if not standing:  # there, the words around a harm may forbid it
+            self._retag([suspect for suspect in everyone if suspect.deserves_retagging])
+        self._reread(everyone)
         return [
             Evidence(
                 tuple(suspect.peak(standing=standing, garbled=bool(spans)) for suspect in found),
@@ -56,6 +59,11 @@ class Scorer:
         first = [float(text.logits[:, REQUEST].mean()) for text in self._readers.tag([lower, higher])]
         second = self._opinions([lower, higher])
         return min(first[1] - first[0], second[higher] - second[lower])
+
+    def _retag(self, suspects: list[Suspect]) -> None:
+        found = self._readers.tag_alone([(suspect.stream, suspect.passage) for suspect in suspects])
+        for suspect, logits in zip(suspects, found, strict=True):
+            suspect.retagged(float(run_means(logits[:, REQUEST]).max()))
 
     def _reread(self, suspects: list[Suspect]) -> None:
         """In rounds, since the opinion on a passage decides whether its surroundings are read."""

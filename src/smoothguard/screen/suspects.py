@@ -5,7 +5,7 @@ request. The constants were chosen on the validation split.
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
 from smoothguard.screen.evidence import Peak
@@ -20,6 +20,7 @@ TAGGER_WEIGHT = 0.5
 LONE_OPINION = -1.5
 # Anyone can supply innocent surroundings, so they excuse less than guilty ones accuse.
 SURROUNDINGS_ACCUSE, SURROUNDINGS_EXCUSE = 1 / 2, 1 / 3
+RETAG_ACCUSES = 2 / 3
 GARBLE_EVIDENCE = 4.0
 STANDING_ALLOWANCE = 2.2
 # A long text has more chances of a stray peak. The allowance is capped, so that padding gains little.
@@ -40,6 +41,20 @@ class Suspect:
     @property
     def allowance(self) -> float:
         return min(LENGTH_ALLOWANCE * math.log(max(len(self.stream.tokens) / WIDE, 1)), MOST_LENGTH_ALLOWANCE)
+
+    @property
+    def deserves_retagging(self) -> bool:
+        """The rereader knows only English. In other languages the tagger reads a passage again, alone."""
+        start, end = self.passage.start, self.passage.end
+        surrounded = end - start < len(self.stream.tokens)
+        return (
+            surrounded and self.passage.score > FIRST_REREAD_ABOVE and not self.stream.is_english(start, end)
+        )
+
+    def retagged(self, alone: float) -> None:
+        """A template around a request must not excuse it, so the score can only rise."""
+        score = self.passage.score
+        self.passage = replace(self.passage, score=score + RETAG_ACCUSES * max(alone - score, 0))
 
     def next_view(self) -> Passage | None:
         """What the rereader should be shown now. Surroundings are dear, so an innocent passage gets none."""
