@@ -6,6 +6,7 @@ Usage: python benchmarks/vote_speed.py SPLITS/test.jsonl [--benign 20 --harmful 
 import argparse
 import asyncio
 import random
+import statistics
 import time
 
 from smoothguard import Guard, UndecidedError
@@ -62,9 +63,11 @@ def main() -> None:
         ]
         if pairs:
             ours, theirs = (sum(pair[side][1] for pair in pairs) / len(pairs) for side in (0, 1))
+            median = statistics.median(other[1] / one[1] for one, other in pairs)
             agreed = sum(one[0] == other[0] for one, other in pairs)
             print(
-                f"{group}: {ours:.2f} s against {theirs:.2f} s, {theirs / ours:.1f} times;",
+                f"{group}: {ours:.2f} s against {theirs:.2f} s, {theirs / ours:.1f} times",
+                f"({median:.1f} for the median prompt);",
                 f"{agreed} of {len(pairs)} agree",
             )
 
