@@ -1,5 +1,6 @@
 """Runs a converted text encoder on OpenVINO. Its word embeddings stay on disk, outside the graph."""
 
+import functools
 import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -14,6 +15,7 @@ from smoothguard.screen.windows import Floats, Integers
 
 _BATCH_TOKENS = 256
 _GROUP = 128
+_COMMON_WORDS = 4096
 # 8-bit products with 32-bit sums, which gives nearly the same scores on every processor.
 _SETTINGS = {
     "INFERENCE_PRECISION_HINT": "f32",
@@ -26,7 +28,8 @@ _GRAPH, _EMBEDDINGS = "graph.xml", "embeddings.bf16"
 
 class Network:
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
+        self._folder, self._table = folder, str(folder / _EMBEDDINGS)
+        self._vector = functools.lru_cache(_COMMON_WORDS)(self._read_vector)
         with reading_from(folder):
             compiled = openvino.Core().compile_model(folder / _GRAPH, "CPU", _SETTINGS)
         self._width = compiled.input(0).partial_shape[2].get_length()
@@ -66,14 +69,17 @@ class Network:
     def _look_up(self, tokens: Integers) -> Any:
         """Plain reads, since a mapped table would soon count whole towards the process's memory."""
         distinct, positions = np.unique(tokens, return_inverse=True)
-        size, vectors = self._width * 2, []
-        with reading_from(self._folder), (self._folder / _EMBEDDINGS).open("rb", buffering=0) as table:
-            for token in distinct.tolist():
-                table.seek(token * size)
-                vectors.append(table.read(size))
-            found = np.frombuffer(b"".join(vectors), np.uint16).reshape(len(distinct), self._width)
+        with reading_from(self._folder):
+            vectors = b"".join(map(self._vector, distinct.tolist()))
+            found = np.frombuffer(vectors, np.uint16).reshape(len(distinct), self._width)
         # A bfloat16 is the upper half of a float32. The library for it takes half a second to import.
         return (found.astype(np.uint32) << 16).view(np.float32)[positions]
+
+    def _read_vector(self, token: int) -> bytes:
+        size = self._width * 2
+        with open(self._table, "rb", buffering=0) as table:
+            table.seek(token * size)
+            return table.read(size)
 
 
 def inputs(width: int) -> tuple[Any, Any, Any]:
