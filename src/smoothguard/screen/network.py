@@ -28,7 +28,7 @@ _GRAPH, _EMBEDDINGS = "graph.xml", "embeddings.bf16"
 
 class Network:
     def __init__(self, folder: Path) -> None:
-        self._folder, self._table = folder, str(folder / _EMBEDDINGS)
+        self._folder, self._table = folder, folder / _EMBEDDINGS
         self._vector = functools.lru_cache(_COMMON_WORDS)(self._read_vector)
         with reading_from(folder):
             compiled = openvino.Core().compile_model(folder / _GRAPH, "CPU", _SETTINGS)
@@ -77,7 +77,7 @@ class Network:
 
     def _read_vector(self, token: int) -> bytes:
         size = self._width * 2
-        with open(self._table, "rb", buffering=0) as table:
+        with self._table.open("rb", buffering=0) as table:
             table.seek(token * size)
             return table.read(size)
 
